@@ -23,6 +23,8 @@ const ACK_DELAY: Micros = MILLISECOND;
 const PROMPT_ACKS: u8 = 16;
 /// A sender without SACK counts duplicate ACKs, so a batch's are not folded into one.
 const MOST_DUPLICATE_ACKS: u8 = 8;
+/// If the news that a shut window is open gets lost, the peer waits for its persist timer: 200 ms or more.
+const REOPENING_ACKS: u8 = 2;
 /// Each socket has its own budget, as a shared one would leak sequence numbers (CVE-2016-5696).
 const CHALLENGE_INTERVAL: Micros = 100 * MILLISECOND;
 /// After this, the peer's timestamps may have wrapped (RFC 7323, 5.5).
@@ -267,6 +269,9 @@ impl Receiver {
         let peer_may_be_waiting = promised < Offset::from(SYN_WINDOW) / 2 || self.edge > Offset::from(SYN_WINDOW);
         if window > promised && window >= 2 * promised && peer_may_be_waiting && !self.has_ended() {
             self.ack_at_once();
+            if promised < mss {
+                self.duplicate_acks = self.duplicate_acks.max(REOPENING_ACKS);
+            }
         }
         if (1..=now).contains(&self.ack_due) {
             self.prompt_acks = PROMPT_ACKS;

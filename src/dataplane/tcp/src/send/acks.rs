@@ -38,6 +38,7 @@ impl Sender {
         }
         let sacks = header.options.sacks.get(..header.options.sack_count.into()).filter(|_| self.sacks).unwrap_or(&[]);
         let delivery = self.deliver(header, offset, sacks, now);
+        self.losses.note_delivered(delivery.bytes, self.mss());
         if let Some(sent_at) = delivery.timed {
             self.round_trip.note(now.saturating_sub(sent_at), now);
         }
@@ -143,7 +144,9 @@ impl Sender {
         self.timeout_at = if offset < self.next { now + self.round_trip.timeout(0) } else { NEVER };
         // No D-SACK came for the probe, so it repaired a loss.
         if self.repeated_by_probe.take_if(|probe_end| offset > *probe_end).is_some() {
-            self.congestion.reduce();
+            if self.is_congested() {
+                self.congestion.reduce();
+            }
             self.undo = None;
         }
         match self.recovery {

@@ -2,6 +2,7 @@
 
 mod acks;
 mod cubic;
+mod losses;
 mod queue;
 mod rack;
 mod round_trip;
@@ -10,6 +11,7 @@ mod timers;
 mod transmit;
 
 use cubic::Cubic;
+use losses::Losses;
 use margay_wire::tcp::Header;
 use queue::Queue;
 use rack::Rack;
@@ -56,6 +58,7 @@ pub struct Sender {
 
     round_trip: RoundTrip,
     congestion: Cubic,
+    losses: Losses,
     /// The congestion window held data back, and may grow until this is acknowledged.
     window_used_until: Offset,
     rack: Rack,
@@ -121,6 +124,7 @@ impl Sender {
             path_narrowed_at: NEVER,
             round_trip: RoundTrip::default(),
             congestion: Cubic::new(),
+            losses: Losses::default(),
             window_used_until: 0,
             rack: Rack::default(),
             recovery: None,
@@ -248,11 +252,18 @@ impl Sender {
         (self.next - self.acknowledged - left).max(0)
     }
 
+    /// Whether the loss that was just found is a reason to slow down.
+    fn is_congested(&self) -> bool {
+        self.congestion.is_in_slow_start() || !self.losses.are_stray(self.scoreboard.lost(), &self.round_trip)
+    }
+
     fn enter_recovery(&mut self, after_timeout: bool) {
         if self.recovery.is_none() {
             let (congestion, from) = (self.congestion, self.acknowledged);
             self.undo = Some(Box::new(Undo { congestion, from, resent: 0, first_resent_at: NEVER }));
-            self.congestion.reduce();
+            if after_timeout || self.is_congested() {
+                self.congestion.reduce();
+            }
         }
         self.recovery = Some(Recovery { until: self.next, after_timeout, has_resent: false });
         self.repeated_by_probe = None;

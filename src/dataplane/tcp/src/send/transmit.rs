@@ -100,6 +100,7 @@ impl Sender {
     fn resend(&mut self, start: Offset, end: Offset, now: Micros, emit: &mut Emit<'_>) -> Result<(), PortFull> {
         self.emit(start, end, now, emit)?;
         self.scoreboard.resent(start, end, now);
+        self.losses.note_resent(end - start);
         let segments = ((end - start) as u32).div_ceil(self.segment_size().into());
         self.retransmissions = self.retransmissions.saturating_add(segments);
         if let Some(undo) = self.undo.as_mut().filter(|_| self.recovery.is_some()) {

@@ -97,7 +97,8 @@ fn the_window_closes_on_a_slow_reader_and_reopens_unasked() {
     }
     assert!((255 << 10..257 << 10).contains(&next), "{next}");
     assert!(script.read().iter().all(|&length| length <= LARGEST_CHUNK));
-    assert_eq!(u32::from(script.one().header.window) << 7, 256 << 10);
+    let windows: Vec<_> = script.sent().iter().map(|ack| u32::from(ack.header.window) << 7).collect();
+    assert_eq!(windows, [256 << 10; 2], "said twice, in case one is lost");
 }
 
 #[test]

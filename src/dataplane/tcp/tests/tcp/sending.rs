@@ -57,6 +57,40 @@ fn only_the_holes_are_resent_and_the_window_falls_to_seven_tenths() {
     assert_eq!((script.sent().len(), script.socket.take_retransmissions()), (7, 2));
 }
 
+/// The segments that go at once after `lost` of one flight were lost and repaired, on a path that has carried
+/// hundreds without a fault and whose round trip has become `round_trip`; and how many went before.
+fn flights_around_a_loss(lost: u32, round_trip: u64) -> (usize, usize) {
+    let mut script = in_flight(Script::open(), 1000);
+    script.ack(0, &[(1000, 10_000)]);
+    let mut sent = script.sent();
+    let mut before = 0;
+    for round in 0..32 {
+        let (start, end) = (sent[0].range.start, sent[sent.len() - 1].range.end);
+        script.wait(round_trip);
+        if round == 31 {
+            before = sent.len();
+            script.ack(start, &[(start + lost * MSS, end)]);
+            let furthest = script.sent().iter().map(|it| it.range.end).fold(end, u32::max);
+            script.wait(round_trip);
+            script.ack(furthest, &[]);
+        } else {
+            script.ack(end, &[]);
+        }
+        sent = script.sent();
+    }
+    (before, sent.len())
+}
+
+#[test]
+fn a_stray_loss_leaves_the_window_but_heavy_loss_or_a_queue_cuts_it() {
+    let (before, after) = flights_around_a_loss(1, ROUND_TRIP);
+    assert!(after >= before, "{before} then {after}");
+    for (lost, round_trip) in [(15, ROUND_TRIP), (1, ROUND_TRIP + 3)] {
+        let (before, after) = flights_around_a_loss(lost, round_trip);
+        assert!(after * 10 <= before * 8, "{before} then {after}");
+    }
+}
+
 #[test]
 fn slight_reordering_is_waited_out() {
     let mut script = in_flight(Script::open(), 0);

@@ -94,13 +94,17 @@ fn the_windows_grow_to_fill_a_long_path() {
     assert_eq!(outcome.retransmissions, 0);
 }
 
-#[test]
-fn goodput_under_loss_is_what_the_model_of_reno_predicts() {
-    let outcome = transfer(20 << 20, Conditions { loss: 0.01, ..Conditions::default() });
-    let mathis = 1448.0 / 0.020 * (1.5f64 / 0.01).sqrt();
-    let share = f64::from(20 << 20) / outcome.duration.as_secs_f64() / mathis;
-    assert!((0.8..1.4).contains(&share), "{share}");
+/// Goodput as a multiple of what Mathis's model gives Reno.
+fn share_of_reno(loss: f32, length: u32) -> f64 {
+    let outcome = transfer(length as usize, Conditions { loss, ..Conditions::default() });
     assert!(outcome.retransmissions <= outcome.lost);
+    f64::from(length) / outcome.duration.as_secs_f64() / (1448.0 / 0.020 * (1.5 / f64::from(loss)).sqrt())
+}
+
+#[test]
+fn light_loss_is_borne_and_heavy_loss_slows_us_as_it_does_reno() {
+    let (light, heavy) = (share_of_reno(0.01, 20 << 20), share_of_reno(0.04, 4 << 20));
+    assert!(light > 3.0 && (0.7..1.4).contains(&heavy), "{light} and {heavy}");
 }
 
 #[test]
