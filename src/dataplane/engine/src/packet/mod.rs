@@ -8,6 +8,7 @@ mod journal;
 mod key;
 mod leg;
 mod link;
+mod moderation;
 mod news;
 mod orphan;
 mod outbox;
@@ -43,6 +44,7 @@ pub use margay_tcp::{Chunk, Read};
 
 use self::handover::{Couriers, Inbox};
 use self::journal::Journal;
+use self::moderation::Moderation;
 use self::ports::Ports;
 use self::switch::Switch;
 use self::table::Table;
@@ -73,6 +75,7 @@ pub struct Bridge {
     /// Whether the ports may have counted something.
     was_busy: bool,
     attending: Vec<u32>,
+    moderation: Moderation,
 }
 
 /// Stands for one terminated connection.
@@ -113,6 +116,7 @@ impl Bridge {
             registry: registry.try_clone()?,
             was_busy: false,
             attending: Vec::new(),
+            moderation: Moderation::new(now),
         };
         bridge.switch.configure(config);
         bridge.measure_ports();
@@ -135,14 +139,18 @@ impl Bridge {
     /// Takes one batch from each port that has frames, and from the other workers.
     pub fn receive(&mut self, now: Now) {
         self.ports.now = now;
-        let Bridge { ports, readable, inbox, replies, switch, .. } = self;
+        let Bridge { ports, readable, inbox, replies, switch, moderation, .. } = self;
+        let mut answered = 0;
         for (door, readable) in ports.doors().zip(readable).filter(|(_, readable)| **readable) {
             let Ports { pairs, hooks, .. } = ports;
             let taken = pairs[usize::from(door.pair)].receive(door.port, FRAMES_PER_BATCH, &mut |frame, offload| {
                 let layout = Layout::parse(frame);
                 match hooks.frame(&hook::Arrival { frame, layout: &layout, from: door.port, offload, now }, replies) {
                     Answer::Pass => switch.judge(frame, &layout, door, offload, now.instant),
-                    Answer::Drop | Answer::Respond => Verdict::Consume,
+                    Answer::Drop | Answer::Respond => {
+                        answered += 1;
+                        Verdict::Consume
+                    }
                 }
             });
             *readable = taken >= FRAMES_PER_BATCH;
@@ -151,6 +159,7 @@ impl Bridge {
             let port = ports.at(door);
             replies.drain(|frame, offload| switch.tally.dropped += u64::from(!port.send(&[frame], offload)));
         }
+        moderation.note(answered, now.instant);
         if inbox.is_ready {
             inbox.receive(PARCELS_PER_BATCH, |door, frame, offload| {
                 let layout = Layout::parse(frame);
@@ -185,6 +194,11 @@ impl Bridge {
             return Some(now);
         }
         switch.table.next_due(now).into_iter().chain(is_full.then(|| now + FULL_PORT_WAIT)).min()
+    }
+
+    /// How long to let frames gather before waiting for them.
+    pub fn pause(&self) -> Option<Duration> {
+        self.moderation.pause()
     }
 
     fn measure_ports(&mut self) {

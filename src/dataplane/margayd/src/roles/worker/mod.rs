@@ -85,7 +85,11 @@ impl Worker<'_> {
                 [engine_due, self.peers.send(&mut self.engine.services, now.instant), self.speak(now), self.stop_at];
             let longest = self.runtime.tick(now.instant)?;
             let wait = dues.into_iter().flatten().map(|due| due - now.instant).fold(longest, Duration::min);
-            self.wait(events, wait)?;
+            let pause = self.engine.pause().filter(|&pause| pause < wait).unwrap_or_default();
+            if !pause.is_zero() {
+                std::thread::sleep(pause);
+            }
+            self.wait(events, wait - pause)?;
             for event in events.iter() {
                 match event.token() {
                     RUNTIME => self.follow_orders()?,
