@@ -140,26 +140,24 @@ impl Bridge {
     pub fn receive(&mut self, now: Now) {
         self.ports.now = now;
         let Bridge { ports, readable, inbox, replies, switch, moderation, .. } = self;
-        let mut answered = 0;
+        let mut frames = 0;
         for (door, readable) in ports.doors().zip(readable).filter(|(_, readable)| **readable) {
             let Ports { pairs, hooks, .. } = ports;
             let taken = pairs[usize::from(door.pair)].receive(door.port, FRAMES_PER_BATCH, &mut |frame, offload| {
                 let layout = Layout::parse(frame);
                 match hooks.frame(&hook::Arrival { frame, layout: &layout, from: door.port, offload, now }, replies) {
                     Answer::Pass => switch.judge(frame, &layout, door, offload, now.instant),
-                    Answer::Drop | Answer::Respond => {
-                        answered += 1;
-                        Verdict::Consume
-                    }
+                    Answer::Drop | Answer::Respond => Verdict::Consume,
                 }
             });
             *readable = taken >= FRAMES_PER_BATCH;
-            self.was_busy |= taken > 0;
+            frames += taken;
             hooks.end_of_batch(replies);
             let port = ports.at(door);
             replies.drain(|frame, offload| switch.tally.dropped += u64::from(!port.send(&[frame], offload)));
         }
-        moderation.note(answered, now.instant);
+        self.was_busy |= frames > 0;
+        moderation.note(frames, now.instant);
         if inbox.is_ready {
             inbox.receive(PARCELS_PER_BATCH, |door, frame, offload| {
                 let layout = Layout::parse(frame);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-const PAUSE: Duration = Duration::from_micros(150);
+const PAUSE: Duration = Duration::from_micros(200);
 const PERIOD: Duration = Duration::from_millis(2);
 /// 32,000 frames a second. A few clients that wait for each answer stay below it, and are never delayed.
 const BUSY_FRAMES: usize = 64;
@@ -18,13 +18,12 @@ impl Moderation {
         Moderation { since: now, frames: 0, is_busy: false }
     }
 
-    /// `answered` frames got their reply from the early hook, so no window of ours waits for them.
-    pub fn note(&mut self, answered: usize, now: Instant) {
+    pub fn note(&mut self, frames: usize, now: Instant) {
         let elapsed = now - self.since;
         if elapsed >= PERIOD {
             *self = Moderation { since: now, frames: 0, is_busy: self.frames >= BUSY_FRAMES && elapsed < 2 * PERIOD };
         }
-        self.frames += answered;
+        self.frames += frames;
     }
 
     /// How long to let frames gather before waiting for them.
