@@ -2,6 +2,7 @@
 
 mod leaves;
 mod names;
+pub mod outputs;
 pub mod packet;
 mod reports;
 mod services;

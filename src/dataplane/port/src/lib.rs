@@ -6,6 +6,7 @@
 pub mod hook;
 #[cfg(target_os = "linux")]
 mod linux;
+mod loops;
 #[cfg(any(target_os = "freebsd", test))]
 mod netmap;
 mod offload;
@@ -15,6 +16,7 @@ pub mod software;
 
 use std::os::fd::RawFd;
 
+pub use loops::loop_mac;
 pub use margay_model::Side;
 pub use offload::{Checksum, Offload, Segment};
 pub use opening::{Description, Driver, Opened, Queue, attach, attach_pair, open};

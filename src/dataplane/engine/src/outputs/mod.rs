@@ -1,0 +1,5 @@
+//! Where plaintext leaves a worker.
+
+mod attachment;
+
+pub use attachment::{LoopPorts, MonitorPorts};

@@ -1,0 +1,12 @@
+//! The hardware addresses on an inline loop, which lead each frame back to its worker.
+
+use crate::Side;
+
+/// Locally administered, and "MR" in ASCII.
+pub(crate) const PREFIX: [u8; 3] = [0x02, 0x4d, 0x52];
+
+/// The address of a worker's client end, or of its origin end.
+pub fn loop_mac(worker: usize, side: Side) -> [u8; 6] {
+    let [high, low] = (worker as u16).to_be_bytes();
+    [PREFIX[0], PREFIX[1], PREFIX[2], high, low, if side == Side::Client { 1 } else { 2 }]
+}
