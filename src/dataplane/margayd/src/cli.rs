@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use margay_model::config::{OnClientCert, PortPair};
+use margay_model::config::{OnClientCert, PortPair, is_port_name};
 use margay_model::message::supervisor::Seed;
 
 use crate::roles::control::Request;
@@ -61,6 +61,12 @@ pub struct Daemon {
     /// Write the plaintext of inspected flows to this pcapng file
     #[arg(long, value_name = "FILE")]
     mirror_pcap: Option<PathBuf>,
+    /// Send that plaintext to a sensor on this interface, as the output "mirror"
+    #[arg(long, value_name = "PORT", value_parser = port)]
+    mirror_port: Option<String>,
+    /// Pass that plaintext through an IPS between these two interfaces, as the loop "loop"
+    #[arg(long, value_name = "INSIDE,OUTSIDE")]
+    inline_loop: Option<PortPair>,
     /// Write events to this file as JSON lines in Elastic Common Schema; - is standard output
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
@@ -145,6 +151,8 @@ impl Daemon {
             trust: self.trust,
             on_client_cert: self.on_client_cert,
             mirror_pcap: self.mirror_pcap,
+            mirror_port: self.mirror_port,
+            inline_loop: self.inline_loop,
             events: self.events,
             unmanage: self.unmanage,
         }
@@ -153,6 +161,10 @@ impl Daemon {
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     text.trim().parse().map_err(|_| "expected an address and a port, such as 127.0.0.1:3128 or [::]:3128")
+}
+
+fn port(text: &str) -> Result<String, &'static str> {
+    is_port_name(text.trim()).then(|| text.trim().into()).ok_or("expected one interface, such as eth3")
 }
 
 fn group(name: &str) -> Result<u32, String> {
@@ -197,6 +209,8 @@ mod tests {
         for (line, named) in [
             ("margayd --proxy 3128", "--proxy"),
             ("margayd --bridge eth1", "such as eth1,eth2"),
+            ("margayd --inline-loop eth1", "such as eth1,eth2"),
+            ("margayd --mirror-port eth1,eth2", "such as eth3"),
             ("margayd --workers 0", "--workers"),
             ("margayd --workers -1", "--workers"),
             ("margayd --on-client-cert maybe", "continue, bypass, block"),

@@ -30,6 +30,9 @@ pub enum AlarmKind {
     LinkDown,
     OneSidedRouting,
     SynFlood,
+    OutputDown,
+    MirrorPortChanged,
+    IpsDown,
 }
 
 /// One occurrence. `control` keeps an alarm up for as long as occurrences keep coming.

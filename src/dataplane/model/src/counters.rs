@@ -50,6 +50,10 @@ pub enum Counter {
     Retransmissions,
     ResponderRequests,
     TapBytesLost,
+    LoopBytes,
+    LoopFlows,
+    LoopDrops,
+    LoopSkipped,
 }
 
 /// Counts since some moment. Roles send what they counted since their last report, and `control` adds them up,

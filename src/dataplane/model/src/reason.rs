@@ -117,6 +117,10 @@ reasons! {
     NameExcluded "name_excluded" - "The CA's name constraints forbid forging this name, so it is bypassed.";
     OpportunisticTls "opportunistic_tls" - "Mail servers fall back to plaintext when TLS fails, so port 25 is inspected only if a rule says so.";
 
+    IpsDrop "ips_drop" - "The inline IPS withheld this flow's bytes for the loop's hold_millis. Its own log says why.";
+    IpsReset "ips_reset" - "The inline IPS reset this flow. Its own log says why.";
+    IpsDown "ips_down" Margay "The inline IPS passes no heartbeats, and its loop fails closed. Check the IPS and its cables.";
+
     FlowTableFull "flow_table_full" Margay "The worker holds all the flows that it may. Raise limits.flows, or add workers.";
     TooManyHandshakes "too_many_handshakes" Margay "The worker has all the handshakes under way that it may. Raise limits.handshakes, or add workers.";
     Evicted "evicted" Client "The flow was slow to start, and gave way to a newer one under overload.";

@@ -1,6 +1,6 @@
 //! Where a configuration comes from: the file and the flags, or a JSON document.
 
-use margay_model::config::{self, ConfigError};
+use margay_model::config::{self, ConfigError, Loop, Output, PortPair};
 use margay_model::message::supervisor::{Input, Seed};
 use margay_model::{Config, text};
 use serde_json::{Value, json};
@@ -65,6 +65,9 @@ impl Parsed {
     }
 }
 
+/// The names of what `--mirror-port` and `--inline-loop` make.
+const FLAG_OUTPUT: &str = "mirror";
+const FLAG_LOOP: &str = "loop";
 const BLANK: &str = "is empty; to return to the defaults, write `format = 1` in it";
 
 fn is_blank(bytes: &[u8]) -> bool {
@@ -94,11 +97,29 @@ fn override_with_flags(config: &mut Config, seed: Seed) {
     config.tls.on_client_cert = seed.on_client_cert.unwrap_or(config.tls.on_client_cert);
     config.mirror.pcap = seed.mirror_pcap.or(config.mirror.pcap.take());
     config.events.file = seed.events.or(config.events.file.take());
+    if let Some(port) = seed.mirror_port {
+        let unset = Output { name: FLAG_OUTPUT.into(), ..Output::default() };
+        let output = found_or_added(&mut config.outputs, |output| output.name == FLAG_OUTPUT, unset);
+        (output.port, output.enabled) = (Some(port), true);
+    }
+    if let Some(PortPair { inside, outside }) = seed.inline_loop {
+        let unset = Loop { name: FLAG_LOOP.into(), ..Loop::default() };
+        let ips = found_or_added(&mut config.loops, |ips| ips.name == FLAG_LOOP, unset);
+        (ips.inside, ips.outside, ips.enabled) = (inside, outside, true);
+    }
+}
+
+fn found_or_added<T>(tables: &mut Vec<T>, is_it: impl Fn(&T) -> bool, unset: T) -> &mut T {
+    let position = tables.iter().position(is_it).unwrap_or_else(|| {
+        tables.push(unset);
+        tables.len() - 1
+    });
+    &mut tables[position]
 }
 
 /// Writes the settings in which `after` differs from `before`.
 fn write_changes(written: &mut Value, before: &Value, after: &Value) {
-    let Some(section) = after.as_object() else { return written.clone_from(after) };
+    let Some(section) = after.as_object() else { return *written = config::plain_json(after.clone()) };
     for (name, value) in section.iter().filter(|&(name, value)| before[name] != *value) {
         write_changes(&mut written[name], &before[name], value);
     }
@@ -124,6 +145,16 @@ mod tests {
         let config = with_file(text, Seed { proxy: proxy.clone(), ..Seed::default() }).unwrap();
         assert_eq!((config.proxy.listen, config.workers, config.events.file), (proxy, Some(3), Some("a".into())));
         assert_eq!(config.node.as_deref(), Some("box"));
+    }
+
+    #[test]
+    fn the_monitor_flags_keep_the_other_settings_of_their_tables() {
+        let inline_loop = Some("eth4,eth5".parse().unwrap());
+        let seed = Seed { mirror_port: Some("eth3".into()), inline_loop, ..Seed::default() };
+        let config = with_file("[[outputs]]\nname = 'mirror'\nport = 'eth9'\nvlan = 7", seed).unwrap();
+        let ([output], [ips]) = (&config.outputs[..], &config.loops[..]) else { panic!("{config:?}") };
+        assert_eq!((output.port.as_deref(), output.vlan), (Some("eth3"), Some(7)));
+        assert_eq!((ips.name.as_str(), ips.ports()), ("loop", ["eth4", "eth5"]));
     }
 
     #[test]

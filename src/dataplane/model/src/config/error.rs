@@ -4,6 +4,10 @@ use std::fmt::{self, Write};
 
 /// A setting or a problem may quote the file, which can hold anything.
 const MAX_SHOWN_CHARACTERS: usize = 240;
+const ARRAYS: &[&str] = &[
+    "rules", "lists", "entries", "tests", "inbound", "pairs", "stacks", "ports", "routes", "outputs", "loops",
+    "port_map",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
@@ -35,8 +39,7 @@ impl ConfigError {
                     separator = ".";
                 }
             }
-            in_array = ["rules", "lists", "entries", "tests", "inbound", "pairs", "stacks", "ports", "routes"]
-                .contains(&key.as_str());
+            in_array = ARRAYS.contains(&key.as_str());
         }
         name
     }

@@ -55,6 +55,11 @@ impl Config {
             settings.push(("inbound", Some(at), "key", Input, server.key.as_slice()));
             settings.push(("inbound", Some(at), "passphrase_file", Input, server.passphrase_file.as_slice()));
         }
+        for (at, output) in self.outputs.iter().enumerate() {
+            settings.push(("outputs", Some(at), "tls_ca", Input, output.tls_ca.as_slice()));
+            settings.push(("outputs", Some(at), "tls_certificate", Input, output.tls_certificate.as_slice()));
+            settings.push(("outputs", Some(at), "tls_key", Input, output.tls_key.as_slice()));
+        }
         let files = settings.into_iter().flat_map(|(section, position, key, usage, paths)| {
             paths.iter().map(move |path| NamedFile { section, position, key, usage, path })
         });
@@ -87,7 +92,7 @@ impl NamedFile<'_> {
     }
 
     pub fn may_be_secret(&self) -> bool {
-        self.usage == FileUse::Input && ["ca", "parent", "inbound"].contains(&self.section)
+        self.usage == FileUse::Input && ["ca", "parent", "inbound", "outputs"].contains(&self.section)
     }
 
     pub fn error(&self, problem: impl ToString) -> ConfigError {

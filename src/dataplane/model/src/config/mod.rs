@@ -8,6 +8,9 @@ mod document;
 mod error;
 mod files;
 mod forms;
+mod loops;
+mod mac;
+mod outputs;
 mod parse;
 mod policy;
 mod schema;
@@ -16,7 +19,7 @@ mod stacks;
 mod tests;
 mod validate;
 mod validate_policy;
-mod values;
+pub(crate) mod values;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -29,6 +32,10 @@ use serde::{Deserialize, Serialize};
 pub use bridge::{Bridge, Driver, OnStop, PortPair, Quic, Responder, Tap, is_port_name};
 pub use error::ConfigError;
 pub use files::{FileUse, NamedFile, STORED, output_name, stored_name};
+pub use loops::{Loop, MAX_LOOPS, OnFailure};
+pub use mac::Mac;
+pub use outputs::{CAPTURE_OUTPUT, MAX_OUTPUTS, Output, OutputType, PCAP_OUTPUT, PortMap};
+pub use parse::plain_json;
 pub use policy::*;
 pub use stacks::{Stack, StackPort, StackRoute};
 
@@ -72,8 +79,12 @@ pub struct Config {
     pub limits: Limits,
     /// How long each step may take.
     pub timeouts: Timeouts,
-    /// The plaintext mirror.
+    /// The plaintext mirror in rotating files.
     pub mirror: Mirror,
+    /// Sensors that get a copy of the plaintext.
+    pub outputs: Vec<Output>,
+    /// Inline IPS devices that the plaintext must cross.
+    pub loops: Vec<Loop>,
     /// The event file and the spool.
     pub events: Events,
     /// What becomes of flows that no rule matches.
@@ -112,6 +123,8 @@ impl Default for Config {
             limits: Limits::default(),
             timeouts: Timeouts::default(),
             mirror: Mirror::default(),
+            outputs: Vec::new(),
+            loops: Vec::new(),
             events: Events::default(),
             policy: Policy::default(),
             pinning: Pinning::default(),
@@ -147,6 +160,8 @@ section!(Management {
     #[serde(deserialize_with = "values::list")]
     #[schemars(with = "Vec<String>")]
     clients: Vec<IpNet> = Vec::new(),
+    /// The interfaces that carry management. None of them can be given another role.
+    ports: Vec<String> = Vec::new(),
 });
 
 section!(Dns {
@@ -266,6 +281,16 @@ section!(Mirror {
     disk_mib: u32 = 2048,
     /// The largest IP packet in the mirror.
     mtu: u16 = 1500,
+    /// Tag each frame with this VLAN.
+    vlan: Option<u16> = None,
+    /// The client's hardware address in the frames.
+    client_mac: Option<Mac> = None,
+    /// The origin's hardware address in the frames.
+    origin_mac: Option<Mac> = None,
+    /// Show the origin's port as another, such as 443 as 80.
+    port_map: Vec<PortMap> = Vec::new(),
+    /// Mirror only this many bytes of each flow.
+    flow_bytes: Option<u64> = None,
 });
 
 section!(Events {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::document::Document;
-use super::{Config, ConfigError, Inbound, List, MAX_BYTES, Rule, Test, validate};
+use super::{Config, ConfigError, Inbound, List, Loop, MAX_BYTES, Output, PortMap, Rule, Test, validate};
 
 /// Two names less alike than this are not offered for each other.
 const LEAST_LIKENESS: f64 = 0.75;
@@ -56,7 +56,7 @@ fn read(document: Document) -> Result<Config, ConfigError> {
 }
 
 /// Leaves out nulls, which mean the same as no setting, and turns TOML's own dates into text.
-fn plain_json(value: Value) -> Value {
+pub fn plain_json(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(plain_json).collect(),
         Value::Object(mut section) => section.remove(TOML_DATE).unwrap_or_else(|| {
@@ -76,6 +76,10 @@ pub(super) fn shape() -> Result<Value, ConfigError> {
     shape["bridge"]["pairs"] = json!([{"inside": "", "outside": ""}]);
     shape["stacks"] = json!([super::Stack { ports: vec![Default::default()], ..Default::default() }]);
     shape["stacks"][0]["routes"] = json!([{"to": "", "via": ""}]);
+    let port_map = vec![PortMap::default()];
+    shape["mirror"]["port_map"] = json!(port_map);
+    shape["outputs"] = json!([Output { port_map: port_map.clone(), ..Output::default() }]);
+    shape["loops"] = json!([Loop { port_map, ..Loop::default() }]);
     Ok(shape)
 }
 
@@ -139,9 +143,9 @@ fn nearest(name: &str, siblings: &Map<String, Value>, defaults: &Value) -> Optio
     let name = name.chars().take(LONGEST_COMPARED).collect::<String>().to_lowercase();
     let beside = siblings.keys().cloned();
     let likeness = |setting: &str| strsim::jaro_winkler(&name, setting.rsplit('.').next().unwrap_or(setting));
-    // A stack repeats names that more often mean the host's settings.
+    // These sections repeat names that more often mean another setting.
     let mut elsewhere = setting_names(defaults);
-    elsewhere.sort_by_key(|setting| setting.starts_with("stacks."));
+    elsewhere.sort_by_key(|setting| ["stacks.", "outputs.", "loops."].iter().any(|it| setting.starts_with(it)));
     let (likeness, best) = beside
         .chain(elsewhere)
         .map(|setting| (likeness(&setting), setting))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::validate::RANGES;
 use super::values::Written;
-use super::{Config, Entry, Moment, OUTPUTS, Span};
+use super::{Config, Entry, Moment, Span};
 
 /// Their types have defaults only so that validation can name what is missing.
 const REQUIRED: &[(&str, &[&str])] = &[
@@ -15,6 +15,8 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("Stack", &["name", "ports"]),
     ("StackPort", &["name", "addresses"]),
     ("Rule", &["action"]),
+    ("Output", &["name"]),
+    ("Loop", &["name", "inside", "outside"]),
     ("List", &["name"]),
     ("Test", &["expect"]),
     ("Inbound", &["destinations", "certificate"]),
@@ -54,7 +56,11 @@ impl Config {
             remove(section, "default");
         }
         remove(&mut schema["$defs"]["Bridge"]["properties"]["tap"], "default");
-        schema["$defs"]["Rule"]["properties"]["outputs"]["items"]["enum"] = json!(OUTPUTS);
+        for key in ["from", "to"] {
+            let port = &mut schema["$defs"]["PortMap"]["properties"][key];
+            port["minimum"] = 1.into();
+            remove(port, "format");
+        }
         schema
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use margay_wire::Host;
 
 use super::validate::{at_most, file_name};
-use super::{Config, ConfigError, Inbound, List, ListFormat, OUTPUTS, Rule, STARTER_LISTS, Span, Test, Verdict};
+use super::{Config, ConfigError, Inbound, List, ListFormat, Rule, STARTER_LISTS, Span, Test, Verdict};
 
 const MAX_RULES: usize = 10_000;
 const MAX_LISTS: usize = 1000;
@@ -32,11 +32,13 @@ impl Config {
             require(declared.insert(list.name.as_str()), "name", "another list has this name")
         })?;
         let lists = &declared | &HashSet::from(STARTER_LISTS);
+        let outputs = self.output_names().collect();
         let mut names = HashMap::new();
         each("rules", &self.rules, MAX_RULES, |number, rule| {
             check_conditions(rule)?;
             check_options(rule)?;
             all_known("lists", &rule.lists, &lists)?;
+            all_known("outputs", rule.outputs.as_deref().unwrap_or_default(), &outputs)?;
             let name = rule.name.clone().unwrap_or_else(|| format!("rule {number}"));
             text("name", Some(&name), MAX_NAME_BYTES)?;
             require(!RESERVED_RULE_NAMES.contains(&name.as_str()), "name", "events use this name for something else")?;
@@ -112,7 +114,7 @@ impl Config {
         at_most(&["fetch_networks"], trust.fetch_networks.len(), MAX_FETCH_NETWORKS)
     }
 
-    fn check_input(&self, key: &str, path: Option<&Path>) -> Checked {
+    pub(super) fn check_input(&self, key: &str, path: Option<&Path>) -> Checked {
         let Some(path) = path else { return Ok(()) };
         file_name(&[key], path)?;
         require(self.mirror.pcap.as_deref() != Some(path), key, "mirror.pcap names the same file")?;
@@ -150,7 +152,6 @@ fn check_options(rule: &Rule) -> Checked {
     }
     require(rule.revocation.is_none() || action != Verdict::Block, "revocation", "is not for action = \"block\"")?;
     require(rule.proof || action == Verdict::Bypass, "proof", "is only for action = \"bypass\"")?;
-    rule.outputs.iter().try_for_each(|outputs| all_known("outputs", outputs, &HashSet::from(OUTPUTS)))?;
     prose("note", rule.note.as_deref())
 }
 

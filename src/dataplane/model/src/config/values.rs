@@ -13,7 +13,7 @@ use crate::message::fetcher::MAX_ADDRESSES;
 type Hosts = BTreeMap<String, Vec<IpAddr>>;
 
 /// A value that a document holds as a string.
-pub(super) trait Written: Sized {
+pub(crate) trait Written: Sized {
     const EXPECTED: &str;
 
     fn read(text: &str) -> Option<Self>;
@@ -55,7 +55,20 @@ pub(super) fn from_text<T: Written, E: de::Error>(text: &str) -> Result<T, E> {
     T::read(text.trim()).ok_or_else(|| E::custom(format!("found {text:?}, expected {}", T::EXPECTED)))
 }
 
-pub(super) fn list<'de, D: Deserializer<'de>, T: Written + Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+pub(super) fn one<'de, D: Deserializer<'de>, T: Written>(input: D) -> Result<T, D::Error> {
+    Text::deserialize(input).map(|text| text.0)
+}
+
+pub(super) fn optional<'de, D: Deserializer<'de>, T: Written + Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    if !input.is_human_readable() {
+        return Option::deserialize(input);
+    }
+    Ok(Option::<Text<T>>::deserialize(input)?.map(|text| text.0))
+}
+
+pub(crate) fn list<'de, D: Deserializer<'de>, T: Written + Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
     if !input.is_human_readable() {
         return Vec::deserialize(input);
     }

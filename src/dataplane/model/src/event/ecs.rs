@@ -9,7 +9,8 @@ use margay_wire::community_id::CommunityId;
 use serde::{Serialize, Serializer};
 
 use super::{
-    Action, CertificateSummary, FlowId, FlowRecord, Ingress, LegSummary, ListLine, Note, RevocationStatus, TlsVersion,
+    Action, CertificateSummary, FlowId, FlowRecord, Ingress, LegSummary, ListLine, Note, OutputUse, RevocationStatus,
+    TlsVersion,
 };
 use crate::{Party, Reason};
 
@@ -68,13 +69,14 @@ object!(Hash { sha256: Hex<64>; });
 object!(X509<'a> { serial_number: &'a str; });
 object!(Margay<'a> {
     format: u32, flow_id: Text<FlowId>, worker: u16, ingress: Ingress, advice: &'static str, notes: &'a [Note],
-    mirror: Mirrored;
+    mirror: Mirrored<'a>;
     closed_by: Party, fault: Party, bypassed_for: Reason, requested_host: &'a str, offered_protocols: &'a [String],
     origin_leg: Leg<'a>, forged: Certificate<'a>, list: &'a ListLine, observed: Observed,
-    revocation: RevocationStatus, stack: &'a str
+    revocation: RevocationStatus, stack: &'a str, loops: &'a [String]
 });
 object!(Observed { action: Action; breaks: Reason });
-object!(Mirrored { bytes: u64, lost_bytes: u64; });
+object!(Mirrored<'a> { bytes: u64, lost_bytes: u64; outputs: Vec<Output<'a>> });
+object!(Output<'a> { name: &'a str, bytes: u64, lost_bytes: u64, capped_bytes: u64; });
 object!(Leg<'a> { version: TlsVersion, cipher: &'a str, resumed: bool; curve: &'a str });
 
 impl<'a> Event<'a> {
@@ -173,7 +175,12 @@ fn margay(record: &FlowRecord) -> Margay<'_> {
         ingress: record.ingress,
         advice: record.outcome.reason.advice(),
         notes: &record.notes,
-        mirror: Mirrored { bytes: record.mirrored_bytes, lost_bytes: record.mirror_lost_bytes },
+        mirror: Mirrored {
+            bytes: record.mirrored_bytes,
+            lost_bytes: record.mirror_lost_bytes,
+            outputs: (!record.outputs.is_empty()).then(|| record.outputs.iter().map(output).collect()),
+        },
+        loops: (!record.loops.is_empty()).then_some(&record.loops),
         closed_by: record.closed_by,
         fault: record.outcome.reason.fault(),
         bypassed_for: record.bypassed_for,
@@ -188,6 +195,10 @@ fn margay(record: &FlowRecord) -> Margay<'_> {
         observed: record.observed.map(|observed| Observed { action: observed.action, breaks: observed.breaks }),
         revocation: record.revocation,
     }
+}
+
+fn output(used: &OutputUse) -> Output<'_> {
+    Output { name: &used.name, bytes: used.mirrored, lost_bytes: used.lost, capped_bytes: used.capped }
 }
 
 fn leg(leg: &LegSummary) -> Leg<'_> {

@@ -74,6 +74,8 @@ pub enum Note {
     /// The origin is bad, and the client was shown a leaf under an untrusted CA.
     ClientWarned,
     BlockPageShown,
+    /// An inline IPS was dead and its loop failed open, so it did not see all of the flow.
+    IpsSkipped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +109,9 @@ pub struct FlowRecord {
     pub bytes: Sides<u64>,
     pub mirrored_bytes: u64,
     pub mirror_lost_bytes: u64,
+    pub outputs: Vec<OutputUse>,
+    /// The loops that the flow crossed, in the order of the client's bytes.
+    pub loops: Vec<String>,
     pub hello: Option<HelloSummary>,
     /// Each handshake that completed.
     pub legs: Sides<Option<LegSummary>>,
@@ -141,6 +146,8 @@ impl FlowRecord {
             bytes: Sides::default(),
             mirrored_bytes: 0,
             mirror_lost_bytes: 0,
+            outputs: Vec::new(),
+            loops: Vec::new(),
             hello: None,
             legs: Sides::default(),
             protocol: None,
@@ -154,6 +161,16 @@ impl FlowRecord {
             self.notes.push(note);
         }
     }
+}
+
+/// What became of a flow's plaintext at one output, in bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputUse {
+    pub name: String,
+    pub mirrored: u64,
+    pub lost: u64,
+    /// Beyond the output's `flow_bytes`. They are not lost.
+    pub capped: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

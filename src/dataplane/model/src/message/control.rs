@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::lesson::{Exemption, Lesson, Proof};
+use super::monitor::{CaptureFilter, OutputReport};
 use crate::counters::Counters;
 use crate::event::{FlowId, FlowRecord};
 use crate::{Alarm, Config};
@@ -35,6 +36,10 @@ pub enum ToWorker {
     Proofs { revision: u64, proofs: Vec<Proof> },
     /// Beside earlier ones. One whose time is up withdraws its forerunner.
     Exemptions(Vec<Exemption>),
+    /// Send a made-up HTTP flow that asks for `/MARKER` to this output or loop. Answered by `OutputTested`.
+    TestOutput { request: u64, name: String, marker: String },
+    /// Which flows the on-demand capture takes from now on, if one runs.
+    Capture(Option<CaptureFilter>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,6 +68,12 @@ pub enum FromWorker {
     Lessons(Vec<Lesson>),
     /// Since the worker started.
     CpuTime(Duration),
+    /// Those that have counted something, or gone down or up, since the last report.
+    Outputs(Vec<OutputReport>),
+    OutputTested {
+        request: u64,
+        result: Result<(), String>,
+    },
 }
 
 /// To the signer, the fetcher and the recorder.

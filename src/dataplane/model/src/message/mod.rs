@@ -6,6 +6,7 @@ pub mod control;
 pub mod fetcher;
 pub mod lesson;
 pub mod lookup;
+pub mod monitor;
 pub mod recorder;
 pub mod signer;
 pub mod supervisor;

@@ -271,6 +271,8 @@ pub struct Seed {
     pub trust: Option<PathBuf>,
     pub on_client_cert: Option<OnClientCert>,
     pub mirror_pcap: Option<PathBuf>,
+    pub mirror_port: Option<String>,
+    pub inline_loop: Option<PortPair>,
     pub events: Option<PathBuf>,
     /// Start from the file and the flags even if a revision is stored.
     pub unmanage: bool,

@@ -259,6 +259,7 @@ impl<'a> Control<'a> {
                 FromWorker::Flows { request, open, flows } => self.queries.note_flows(request, worker, open, flows),
                 FromWorker::FlowEnded { request, found } => self.queries.note_ended(request, worker, found),
                 FromWorker::Lessons(lessons) => self.learn(worker, lessons),
+                FromWorker::Outputs(_) | FromWorker::OutputTested { .. } => {}
             }
         }
     }

@@ -180,6 +180,10 @@ impl Worker<'_> {
                 }
                 return Ok(());
             }
+            ToWorker::TestOutput { request, name, .. } => {
+                FromWorker::OutputTested { request, result: Err(format!("{name} is not attached")) }
+            }
+            ToWorker::Capture(_) => return Ok(()),
             ToWorker::Exemptions(exemptions) => {
                 exemptions.into_iter().for_each(|exemption| self.engine.services.shared.lessons.exempt(exemption));
                 return Ok(());
