@@ -10,6 +10,7 @@ pub mod netmap;
 #[cfg(target_os = "linux")]
 pub mod nic;
 pub mod process;
+pub mod ring;
 pub mod sandbox;
 pub mod shared;
 pub mod stack;

@@ -2,11 +2,11 @@
 
 const ENHANCED_PACKET: u32 = 6;
 /// Type, length, interface, time (two words), captured length and original length.
-const BEFORE_FRAME: usize = 28;
+pub const BEFORE_FRAME: usize = 28;
 /// The length again.
 const AFTER_FRAME: usize = 4;
 /// An Ethernet header and the largest IP packet.
-const MAX_FRAME: usize = 14 + 65_535;
+pub const MAX_FRAME: usize = 14 + 65_535;
 pub const MAX_BLOCK: usize = block_len(MAX_FRAME);
 
 /// What every file starts with.
@@ -30,15 +30,57 @@ pub fn emit_snapshot(out: &mut Vec<u8>, unix_micros: i64, start: &[u8], frame_le
     emit_block(out, unix_micros, [start.len(), frame_len], |out| out.extend_from_slice(start));
 }
 
-fn emit_block(out: &mut Vec<u8>, unix_micros: i64, lengths: [usize; 2], emit_frame: impl FnOnce(&mut Vec<u8>)) {
-    let (start, length, time) = (out.len(), block_len(lengths[0]), unix_micros.max(0));
+/// Makes a block of the [`block_len`] bytes of `block`, and returns the place for its frame.
+#[inline]
+pub fn frame_in(block: &mut [u8], unix_micros: i64, frame_len: usize) -> &mut [u8] {
+    let length = block.len();
+    block[..BEFORE_FRAME].copy_from_slice(head(unix_micros, [frame_len; 2]).as_flattened());
+    // The padding lies within the last word before the length.
+    if frame_len > 0 {
+        block[length - AFTER_FRAME - 4..][..4].fill(0);
+    }
+    block[length - AFTER_FRAME..].copy_from_slice(&(length as u32).to_le_bytes());
+    &mut block[BEFORE_FRAME..][..frame_len]
+}
+
+#[inline]
+fn head(unix_micros: i64, lengths: [usize; 2]) -> [[u8; 4]; 7] {
+    let (length, time) = (block_len(lengths[0]) as u32, unix_micros.max(0));
     let [captured, original] = lengths.map(|length| length as u32);
-    let words = [ENHANCED_PACKET, length as u32, 0, (time >> 32) as u32, time as u32, captured, original];
+    [ENHANCED_PACKET, length, 0, (time >> 32) as u32, time as u32, captured, original].map(u32::to_le_bytes)
+}
+
+fn emit_block(out: &mut Vec<u8>, unix_micros: i64, lengths: [usize; 2], emit_frame: impl FnOnce(&mut Vec<u8>)) {
+    let (start, length) = (out.len(), block_len(lengths[0]));
     out.reserve(length);
-    out.extend_from_slice(words.map(u32::to_le_bytes).as_flattened());
+    out.extend_from_slice(head(unix_micros, lengths).as_flattened());
     emit_frame(out);
     out.resize(start + length - AFTER_FRAME, 0);
     out.extend_from_slice(&(length as u32).to_le_bytes());
+}
+
+/// What stands before a block's frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub block_len: usize,
+    pub unix_micros: u64,
+    pub captured: usize,
+    pub original: usize,
+}
+
+impl Head {
+    #[inline]
+    pub fn parse(bytes: &[u8; BEFORE_FRAME]) -> Option<Head> {
+        let (words, _) = bytes.as_chunks::<4>();
+        let [kind, length, interface, high, low, captured, original] =
+            std::array::from_fn(|at| u32::from_le_bytes(words[at]) as usize);
+        let sound = kind == ENHANCED_PACKET as usize
+            && interface == 0
+            && captured <= original
+            && captured <= MAX_FRAME
+            && length == block_len(captured);
+        sound.then_some(Head { block_len: length, unix_micros: (high as u64) << 32 | low as u64, captured, original })
+    }
 }
 
 /// A block that is whole, and just as [`emit_packet`] or [`emit_snapshot`] writes it.
@@ -51,16 +93,9 @@ pub struct Packet<'a> {
 impl<'a> Packet<'a> {
     /// The block that `bytes` start with.
     pub fn first(bytes: &'a [u8]) -> Option<Packet<'a>> {
-        let (words, _) = bytes.first_chunk::<BEFORE_FRAME>()?.as_chunks::<4>();
-        let [kind, length, interface, _, _, captured, original] =
-            std::array::from_fn(|at| u32::from_le_bytes(words[at]) as usize);
-        let sound = kind == ENHANCED_PACKET as usize
-            && interface == 0
-            && captured <= original
-            && captured <= MAX_FRAME
-            && length == block_len(captured)
-            && trailing_len(bytes.get(..length)?)? == length;
-        sound.then(|| Packet { block_len: length, frame: &bytes[BEFORE_FRAME..][..captured] })
+        let Head { block_len, captured, .. } = Head::parse(bytes.first_chunk()?)?;
+        let is_whole = trailing_len(bytes.get(..block_len)?)? == block_len;
+        is_whole.then(|| Packet { block_len, frame: &bytes[BEFORE_FRAME..][..captured] })
     }
 
     /// The block that `bytes` end with.
@@ -101,6 +136,9 @@ mod tests {
     fn one_block_is_emitted_and_parsed() {
         let mut out = Vec::new();
         emit_packet(&mut out, (1 << 32) + 2, 5, |out| out.extend_from_slice(b"frame"));
+        assert_eq!(out, BLOCK);
+        out.fill(0xff);
+        frame_in(&mut out, (1 << 32) + 2, 5).copy_from_slice(b"frame");
         assert_eq!(out, BLOCK);
         let packet = Some(Packet { block_len: 40, frame: b"frame" });
         assert_eq!((Packet::first(&BLOCK), Packet::last(&BLOCK)), (packet, packet));

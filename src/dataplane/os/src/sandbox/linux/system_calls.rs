@@ -125,7 +125,7 @@ fn allowed(role: Role, has_module: bool) -> Built<Calls> {
         }
         Role::Worker => {
             calls.add_internet()?;
-            calls.add(&[SYS_accept4, SYS_splice, SYS_sendmmsg]);
+            calls.add(&[SYS_accept4, SYS_splice, SYS_sendmmsg, SYS_memfd_create]);
             calls.add_if(SYS_fcntl, &[is(1, F_SETPIPE_SZ)])?;
         }
     }
