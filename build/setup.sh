@@ -19,7 +19,7 @@ TEST_PACKAGES=(certutil:libnss3-tools chromium:chromium faketime:faketime gnutls
     rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl wrk:wrk)
 BENCH_PACKAGES=(haproxy:haproxy sslsplit:sslsplit /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream)
 # Their packages start a system service. Tests run copies of their own.
-SERVICES=(dovecot haproxy nginx postgresql squid)
+SERVICES=(dovecot haproxy nginx postgresql squid suricata)
 
 main() {
     mkdir -p "$MARGAY_CACHE"
@@ -61,6 +61,7 @@ set_up() {
         ;;
     test)
         ensure_packages "${BUILD_PACKAGES[@]}" "${RUN_PACKAGES[@]}" "${LAB_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+        ensure_suricata
         ensure_opensearch
         ensure_rust at_least
         set_up console
@@ -89,6 +90,30 @@ ensure_packages() {
         is_present "${entry%:*}" || missing+=("${entry##*:}")
     done
     ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+# The tests need Suricata 7, which reads HTTP/2 by default. Debian 12 has it only in its backports.
+ensure_suricata() {
+    ! suricata -V 2>/dev/null | grep -Eq 'version ([7-9]|[1-9][0-9])\.' || return 0
+    if have apt-get && grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+        add_backports bookworm
+        apt_install --target-release=bookworm-backports suricata
+    else
+        apt_install suricata
+    fi
+}
+
+add_backports() {
+    local sources mirror list=/etc/apt/sources.list.d/$1-backports.list
+    # shellcheck disable=SC2016 # these are apt's own fields
+    sources=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)')
+    ! grep -q "^$1-backports main " <<<"$sources" || return 0
+    # Other vendors name their suites after Debian's too, so the mirror is one that also has the updates.
+    mirror=$(awk -v suite="$1-updates" '$1 == suite && $2 == "main" { print $3; exit }' <<<"$sources")
+    mirror=${mirror:-$(awk -v suite="$1" '$1 == suite && $2 == "main" { print $3; exit }' <<<"$sources")}
+    [[ $mirror ]] || die "apt names no Debian mirror: add $1-backports to its sources, then try again"
+    say "Adding $1-backports to apt's sources, in $list"
+    as_root tee "$list" >/dev/null <<<"deb $mirror $1-backports main"
 }
 
 is_present() {
