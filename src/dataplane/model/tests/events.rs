@@ -6,7 +6,7 @@ use std::sync::Arc;
 use margay_model::event::ecs::{Event, LINE_START};
 use margay_model::event::{
     Action, CertificateSummary, FlowId, FlowRecord, HelloSummary, Ingress, LegSummary, ListLine, Note, Observed,
-    RevocationStatus, TlsVersion,
+    OutputUse, RevocationStatus, TlsVersion,
 };
 use margay_model::message::recorder::ToRecorder;
 use margay_model::{Party, Reason, Sides};
@@ -46,6 +46,8 @@ fn full(text: &str) -> FlowRecord {
         outcome: Reason::OriginReset.because(text),
         closed_by: Some(Party::Origin),
         notes: vec![Note::EchOffered],
+        outputs: vec![OutputUse { name: "ids".into(), mirrored: 1, lost: 2, capped: 3 }],
+        loops: vec!["ips".into()],
         bytes: Sides { client: 1, origin: 2 },
         hello: Some(HelloSummary { server_name: Some(text.into()), protocols, ja3: [0xcd; 16], ja4: "t13".into() }),
         legs: Sides { client: Some(leg(TlsVersion::Tls13)), origin: Some(leg(TlsVersion::Tls12)) },
@@ -91,6 +93,8 @@ fn values_have_the_forms_that_ecs_asks_for() {
     assert_eq!([&event["tls"]["version"], &event["margay"]["origin_leg"]["version"]], ["1.3", "1.2"]);
     assert_eq!([&event["network"]["vlan"]["id"], &event["rule"]["name"]], ["12", "staff"]);
     assert_eq!(event["margay"]["list"], json!({"name": "health", "line": 3}));
+    let output = json!({"name": "ids", "bytes": 1, "lost_bytes": 2, "capped_bytes": 3});
+    assert_eq!([&event["margay"]["mirror"]["outputs"], &event["margay"]["loops"]], [&json!([output]), &json!(["ips"])]);
     assert_eq!(event["margay"]["observed"], json!({"action": "inspect", "breaks": "certificate_expired"}));
     assert_eq!(event["tls"]["client"]["ja3"], "cd".repeat(16));
     assert_eq!(event["tls"]["server"]["hash"]["sha256"], "AB".repeat(32));

@@ -2,6 +2,11 @@
 //!
 //! An output's folder may be writable by others. So it is held open, and no name in it is followed as a link.
 
+mod names;
+
+mod captures;
+mod streams;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
@@ -20,6 +25,8 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::state::OUTPUTS;
+pub use captures::create_capture;
+pub use streams::StreamSockets;
 
 const MIB: u64 = 1 << 20;
 const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
@@ -121,7 +128,8 @@ impl Target {
         let mut target = Target { kind, path: path.to_owned(), place: None, opened: None };
         if let Some(name) = output_name(path) {
             let made = Folder::open(state).and_then(|state| state.subfolder(OUTPUTS));
-            let place = made.and_then(|_| Place::new(kind, &state.join(OUTPUTS).join(name), file_mib, disk_mib));
+            let made = made.and_then(|folder| names::admit(&folder, name));
+            let place = made.and_then(|()| Place::new(kind, &state.join(OUTPUTS).join(name), file_mib, disk_mib));
             target.place = Some(Place { is_shared: true, ..place.map_err(|error| target.describe(error))? });
         } else if path != Path::new("-") && path != Path::new("/dev/stdout") {
             target.place = Some(Place::new(kind, path, file_mib, disk_mib).map_err(|error| target.describe(error))?);

@@ -92,7 +92,9 @@ impl NamedFile<'_> {
     }
 
     pub fn may_be_secret(&self) -> bool {
-        self.usage == FileUse::Input && ["ca", "parent", "inbound", "outputs"].contains(&self.section)
+        self.usage == FileUse::Input
+            && ["ca", "parent", "inbound", "outputs"].contains(&self.section)
+            && self.key != "tls_ca"
     }
 
     pub fn error(&self, problem: impl ToString) -> ConfigError {
@@ -112,11 +114,16 @@ pub fn stored_name(path: &Path) -> Option<&str> {
 /// The name in a well-formed `output:NAME`.
 pub fn output_name(path: &Path) -> Option<&str> {
     let name = path.to_str()?.strip_prefix(OUTPUT)?;
-    let is_rotation = |(_, end): (_, &str)| end.len() >= ROTATION_DIGITS && end.bytes().all(|it| it.is_ascii_digit());
     let is_plain = name.len() <= MAX_OUTPUT_NAME_BYTES
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    (is_plain && !name.rsplit_once('.').is_some_and(is_rotation)).then_some(name)
+    (is_plain && without_rotation(name) == name).then_some(name)
+}
+
+/// The name that a file had before it was rotated.
+pub fn without_rotation(name: &str) -> &str {
+    let is_number = |end: &str| end.len() >= ROTATION_DIGITS && end.bytes().all(|it| it.is_ascii_digit());
+    name.rsplit_once('.').filter(|(_, end)| is_number(end)).map_or(name, |(start, _)| start)
 }
 
 #[cfg(test)]

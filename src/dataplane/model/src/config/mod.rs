@@ -13,11 +13,13 @@ mod mac;
 mod outputs;
 mod parse;
 mod policy;
+mod port_roles;
 mod schema;
 mod stacks;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod validate_monitor;
 mod validate_policy;
 pub(crate) mod values;
 
@@ -31,7 +33,7 @@ use serde::{Deserialize, Serialize};
 
 pub use bridge::{Bridge, Driver, OnStop, PortPair, Quic, Responder, Tap, is_port_name};
 pub use error::ConfigError;
-pub use files::{FileUse, NamedFile, STORED, output_name, stored_name};
+pub use files::{FileUse, NamedFile, STORED, output_name, stored_name, without_rotation};
 pub use loops::{Loop, MAX_LOOPS, OnFailure};
 pub use mac::Mac;
 pub use outputs::{CAPTURE_OUTPUT, MAX_OUTPUTS, Output, OutputType, PCAP_OUTPUT, PortMap};

@@ -11,8 +11,6 @@ use super::values;
 use crate::event::TlsVersion;
 
 pub const STARTER_LISTS: [&str; 3] = ["finance", "health", "pinning"];
-/// The names that a rule's `outputs` may hold.
-pub const OUTPUTS: [&str; 1] = ["pcap"];
 
 section!(Policy {
     /// `"observe"` decrypts and blocks nothing, and reports what would have happened.
@@ -61,7 +59,7 @@ section!(Rule {
     ja4: Vec<String> = Vec::new(),
     /// Any CA on the origin's verified path: its SHA-256, its whole subject, or its CN or O.
     issuers: Vec<String> = Vec::new(),
-    /// Where the plaintext goes; everywhere if unset.
+    /// Where the plaintext goes: names of outputs, loops and groups, `"pcap"` and `"capture"`. Everywhere if unset.
     outputs: Option<Vec<String>> = None,
     /// Inspect: the oldest version on either leg.
     min_tls: Option<TlsVersion> = None,

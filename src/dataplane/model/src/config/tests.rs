@@ -246,6 +246,10 @@ fn the_manual_has_every_setting_with_its_default_and_range() {
     for setting in setting_names(&defaults) {
         let row = MANUAL.lines().find(|line| line.starts_with(&format!("| `{setting}` |")));
         let cells: Vec<&str> = row.unwrap_or_else(|| panic!("{setting} is missing")).split(" | ").collect();
+        if setting.contains(".port_map.") {
+            assert_eq!(cells[1..3], ["required", "1 to 65535"], "{setting}");
+            continue;
+        }
         let default = setting.split('.').fold(&defaults, |tree, key| &tree.get(0).unwrap_or(tree)[key]);
         if default.is_number() || default.is_boolean() || default.as_str().is_some_and(|word| !word.is_empty()) {
             assert_eq!(cells[1], format!("`{default}`"), "{setting}");

@@ -66,6 +66,7 @@ impl Config {
     /// Checks ranges, and settings against each other. Call it again after flags have changed a parsed configuration.
     pub fn validate(&self) -> Result<(), ConfigError> {
         self.check_files()?;
+        self.check_monitor()?;
         self.check_policy()?;
         self.check_references()?;
         numbers(&self.to_tree()?)?;
@@ -73,6 +74,7 @@ impl Config {
         self.check_listeners()?;
         self.check_bridge()?;
         self.check_stacks()?;
+        self.check_port_roles()?;
         self.check_hosts()?;
         self.check_ca()?;
         at_most(&["proxy", "clients"], self.proxy.clients.len(), MAX_CLIENT_NETWORKS)?;
@@ -154,6 +156,14 @@ impl Config {
                 }
                 taken.push((kind, address));
             }
+        }
+        for (position, output) in self.outputs.iter().enumerate() {
+            let Some(address) = output.listen else { continue };
+            if let Some((other, _)) = taken.iter().find(|(_, other)| *other == address) {
+                let setting = ["outputs", &position.to_string(), "listen"];
+                return Err(ConfigError::new(&setting, format!("{address} is already in {other}.listen")));
+            }
+            taken.push(("outputs", address));
         }
         Ok(())
     }

@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 const QUIET: Duration = Duration::from_secs(60);
 const MAX_DETAIL_CHARACTERS: usize = 1000;
 /// These tell of a state and not of occurrences, so quiet does not end them.
-const STANDING: [AlarmKind; 10] = [
+const STANDING: [AlarmKind; 13] = [
+    AlarmKind::OutputDown,
+    AlarmKind::MirrorPortChanged,
+    AlarmKind::IpsDown,
     AlarmKind::LinkDown,
     AlarmKind::ConfigReverted,
     AlarmKind::StoredTestFailing,

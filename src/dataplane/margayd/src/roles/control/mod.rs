@@ -2,6 +2,7 @@
 
 mod alarms;
 mod authority;
+mod capture;
 mod downloads;
 mod errands;
 mod explanation;
@@ -11,6 +12,7 @@ mod list_views;
 mod lists;
 mod managed;
 mod operations;
+mod outputs;
 mod peers;
 mod previews;
 mod queries;
@@ -40,10 +42,12 @@ use mio::{Events, Poll, Token};
 
 use alarms::Alarms;
 use authority::Authorities;
+use capture::Captures;
 use downloads::Downloads;
 use errands::{Errands, News, Opened};
 use lessons::Lessons;
 use managed::Managed;
+use outputs::Tallies;
 use peers::{Heard, Peers};
 use previews::Previews;
 use queries::Queries;
@@ -83,9 +87,11 @@ struct Control<'a> {
     managed: Managed,
     queries: Queries,
     previews: Previews,
+    captures: Captures,
     tickets: TicketKeys,
     alarms: Alarms,
     totals: Counters,
+    outputs: Tallies,
     /// As each worker last reported.
     open_flows: BTreeMap<u16, u64>,
     cpu_times: BTreeMap<u16, Duration>,
@@ -132,9 +138,11 @@ impl<'a> Control<'a> {
             managed: Managed::default(),
             queries: Queries::default(),
             previews: Previews::default(),
+            captures: Captures::default(),
             tickets: TicketKeys::new(Instant::now())?,
             alarms: Alarms::default(),
             totals: Counters::default(),
+            outputs: Tallies::default(),
             open_flows: BTreeMap::new(),
             cpu_times: BTreeMap::new(),
             status: Status::default(),
@@ -163,6 +171,7 @@ impl<'a> Control<'a> {
         let peers_spoke = !heard.is_empty();
         self.take_in(heard);
         self.watch_switch(Now::read());
+        self.watch_outputs(Now::read());
         requests.into_iter().for_each(|(client, request)| self.serve(client, request));
 
         let now = Now::read();
@@ -185,6 +194,8 @@ impl<'a> Control<'a> {
             ToRole::Control(ToControl::Applied(result)) => self.applied(result)?,
             ToRole::Control(ToControl::Status(status)) => {
                 self.alarms.hold(AlarmKind::LinkDown, status.link_fault.clone(), Now::read()).into_iter().for_each(log);
+                let changed = status.mirror_fault.clone();
+                self.alarms.hold(AlarmKind::MirrorPortChanged, changed, Now::read()).into_iter().for_each(log);
                 self.status = status;
             }
             ToRole::Control(ToControl::Ports(ports)) => self.list_ports(ports),
@@ -201,14 +212,17 @@ impl<'a> Control<'a> {
         let mut preamble =
             vec![ToWorker::TicketKeys(self.tickets.keys()), ToWorker::Decrypting(self.switch.is_decrypting)];
         preamble.extend(learning::messages(&self.lessons.exemptions()));
+        preamble.push(ToWorker::Capture(self.captures.filter()));
         self.peers.attach(peer, link, &preamble, self.revision.as_deref())?;
         match peer.role {
             Role::Worker => {
                 self.open_flows.remove(&peer.index);
                 self.cpu_times.remove(&peer.index);
+                self.outputs.keep_workers(|worker| worker != peer.index);
             }
             Role::Fetcher => self.forget_downloads(),
             Role::Signer => self.signer_left(),
+            Role::Recorder => self.fail_capture("the recorder was restarted"),
             _ => {}
         }
         Ok(())
@@ -244,6 +258,9 @@ impl<'a> Control<'a> {
                 FromService::Authorities(status) if role == Role::Signer => {
                     self.take_listing(&serde_json::from_str(&status).unwrap_or_default());
                 }
+                FromService::StreamFaults(faults) if role == Role::Recorder => self.outputs.note_stream_faults(faults),
+                FromService::Capture(progress) if role == Role::Recorder => self.capture_progressed(progress),
+                FromService::StreamFaults(_) | FromService::Capture(_) => {}
                 FromService::Downloaded { .. } | FromService::Answered { .. } | FromService::Authorities(_) => {}
             }
         }
@@ -259,7 +276,8 @@ impl<'a> Control<'a> {
                 FromWorker::Flows { request, open, flows } => self.queries.note_flows(request, worker, open, flows),
                 FromWorker::FlowEnded { request, found } => self.queries.note_ended(request, worker, found),
                 FromWorker::Lessons(lessons) => self.learn(worker, lessons),
-                FromWorker::Outputs(_) | FromWorker::OutputTested { .. } => {}
+                FromWorker::Outputs(reports) => reports.into_iter().for_each(|it| self.outputs.note(worker, it)),
+                FromWorker::OutputTested { request, result } => self.queries.note_tested(request, worker, result),
             }
         }
     }
@@ -272,6 +290,7 @@ impl<'a> Control<'a> {
         self.keep_lists_fresh(now);
         self.tend_managed(now.instant);
         self.tend_exemptions(now);
+        self.tend_capture(now.instant);
         self.tend_authorities(now.instant);
         self.alarms.expire(now.instant).into_iter().for_each(log);
         let node = self.node().to_owned();

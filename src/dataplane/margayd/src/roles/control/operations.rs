@@ -27,6 +27,11 @@ impl Control<'_> {
                 self.port_askers.push_back(client);
                 None
             }
+            Request::Outputs {} => Some(self.list_outputs()),
+            Request::TestOutput { name } => self.test_output(client, name).err().map(refusal),
+            Request::CaptureStart(asked) => self.start_capture(client, asked),
+            Request::CaptureStop {} => self.stop_capture(client),
+            Request::CaptureStatus {} => Some(success(self.captures.status())),
             Request::Flows { limit } => {
                 let question = Question::Flows { limit: limit as usize, open: 0, flows: Vec::new() };
                 let request = self.queries.open(vec![client], self.peers.workers(), question);

@@ -37,6 +37,10 @@ pub enum Question {
         flow: FlowId,
         found: bool,
     },
+    TestOutput {
+        marker: String,
+        result: Option<Result<(), String>>,
+    },
     Applied {
         revision: u64,
     },
@@ -75,6 +79,12 @@ impl Queries {
         }
     }
 
+    pub fn note_tested(&mut self, request: u64, worker: u16, tested: Result<(), String>) {
+        if let Some(Question::TestOutput { result, .. }) = self.answered(request, worker) {
+            *result = Some(tested);
+        }
+    }
+
     pub fn note_applied(&mut self, worker: u16, applied: u64) {
         for query in self.open.values_mut() {
             if matches!(query.question, Question::Applied { revision } if revision <= applied) {
@@ -106,6 +116,10 @@ impl Query {
             (Question::Changed { reply }, _) => success(reply),
             (Question::EndFlow { found: true, .. }, _) => success(json!({})),
             (_, Some(worker)) => refusal(format_args!("worker {worker} did not answer")),
+            (Question::TestOutput { marker, result }, None) => match result {
+                Some(result) => result.map_or_else(refusal, |()| success(json!({"marker": marker}))),
+                None => refusal("the worker ended before the test did"),
+            },
             (Question::Followed { reply }, None) => success(reply),
             (Question::EndFlow { flow, .. }, None) => refusal(format_args!("no open flow has the id {flow}")),
             (Question::Flows { open, flows, .. }, None) => {

@@ -198,6 +198,7 @@ impl Control<'_> {
         self.settle(&revision);
         self.peers.configure_all(&revision);
         self.follow_lists(&revision);
+        self.outputs.follow(&revision.config);
         self.lessons.configure(&revision.config.pinning);
         self.share_exemptions();
         if self.revision.replace(Arc::new(revision)).is_none() {

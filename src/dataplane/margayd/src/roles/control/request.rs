@@ -29,6 +29,16 @@ pub enum Request {
     Alarms {},
     /// Every network interface, with its link, its totals and its place in the bridge
     Ports {},
+    /// Each output and loop, with its state and its totals
+    Outputs {},
+    /// Send a made-up HTTP flow to an output, or through a loop
+    TestOutput { name: String },
+    /// The latest on-demand capture
+    CaptureStatus {},
+    /// End the on-demand capture, and wait until its file is complete
+    CaptureStop {},
+    #[command(skip)]
+    CaptureStart(super::capture::Start),
     /// Open flows, oldest first
     Flows {
         /// The most flows to list

@@ -3,15 +3,14 @@
 mod bridge;
 mod outputs;
 mod protection;
+mod routing;
 
 use std::collections::{HashMap, HashSet};
 
 use margay_model::Config;
 use margay_model::config::{List, Rule, Test};
 use margay_model::snapshot::Snapshot;
-use serde_json::json;
-
-pub use outputs::withhold;
+use serde_json::{Value, json};
 
 /// Further findings are only counted.
 const MAX_SHOWN: usize = 100;
@@ -20,7 +19,8 @@ const MAX_SHOWN: usize = 100;
 pub fn changes(old: &Config, snapshot: &[u8]) -> Result<Vec<String>, String> {
     let new = Snapshot::parse(snapshot).map_err(|error| error.to_string())?;
     let (before, after) = (Side::new(old), Side::new(&new.config));
-    let mut found = outputs::widenings(&before, &after);
+    let mut found = outputs::widenings(old, &new.config);
+    found.extend(routing::widenings(&before, &after));
     found.extend(bridge::widenings(&old.bridge.tap, &new.config.bridge.tap));
     found.extend(protection::weakenings(&before, &after, &new));
     found.extend(weakened_tests(&old.tests, &new.config.tests));
@@ -33,6 +33,15 @@ pub fn changes(old: &Config, snapshot: &[u8]) -> Result<Vec<String>, String> {
         found.push(format!("and {more} more"));
     }
     Ok(found)
+}
+
+/// Changes a document that a revert restores, so that no plaintext flows that `undone` had stopped. Returns what was
+/// kept off.
+pub fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
+    let mut withheld = outputs::withhold(restored, undone);
+    withheld.extend(bridge::withhold(restored, undone));
+    withheld.extend(routing::withhold(restored, undone));
+    withheld
 }
 
 /// One of the two configurations.
@@ -51,7 +60,7 @@ struct Placed<'a> {
 
 impl<'a> Side<'a> {
     fn new(config: &'a Config) -> Side<'a> {
-        let digest = |value: serde_json::Value| openssl::sha::sha256(value.to_string().as_bytes());
+        let digest = |value: Value| openssl::sha::sha256(value.to_string().as_bytes());
         let lists: HashMap<_, _> = config.lists.iter().map(|list| (&list.name, digest(json!(content(list))))).collect();
         let place = |(position, rule): (usize, &'a Rule)| {
             let lists: Vec<_> = rule.lists.iter().map(|name| (name, lists.get(name))).collect();

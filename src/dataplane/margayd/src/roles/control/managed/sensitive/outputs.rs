@@ -1,64 +1,127 @@
-//! Where plaintext goes. A new kind of output needs a row in [`OUTPUTS`], and nothing else here.
+//! Where plaintext goes: the rotating file, the outputs and the loops.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use margay_model::Config;
-use margay_model::config::{self, Verdict, output_name};
+use margay_model::config::{Loop, Mirror, OnFailure, Output, OutputType, output_name};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Placed, Side};
-
-struct Output {
-    /// As a rule's `outputs` name it.
-    name: &'static str,
-    /// How the second configuration turns it on or widens it.
-    widenings: fn(&Config, &Config) -> Vec<String>,
-    /// Changes a document that a revert restores, so that it turns on nothing that the second document has off.
-    withhold: fn(&mut Value, &Value) -> Option<String>,
+pub(super) fn widenings(old: &Config, new: &Config) -> Vec<String> {
+    let mut found = mirror_widenings(&old.mirror, &new.mirror);
+    for output in new.outputs.iter().filter(|output| output.enabled) {
+        let before = old.outputs.iter().find(|it| it.enabled && it.name == output.name);
+        found.extend(output_widenings(before, output).map(|what| format!("output {} {what}", output.name)));
+    }
+    for ips in new.loops.iter().filter(|ips| ips.enabled) {
+        found.extend(loop_widenings(running(old, &ips.name), ips).map(|what| format!("loop {} {what}", ips.name)));
+    }
+    let stopped = old.loops.iter().filter(|ips| ips.enabled && running(new, &ips.name).is_none());
+    found.extend(stopped.map(|ips| format!("loop {} is turned off, so flows no longer cross its IPS", ips.name)));
+    found
 }
 
-/// Its length keeps it in step with the outputs that rules know.
-const OUTPUTS: [Output; config::OUTPUTS.len()] =
-    [Output { name: "pcap", widenings: mirror_widenings, withhold: withhold_mirror }];
-
-pub(super) fn widenings(old: &Side, new: &Side) -> Vec<String> {
-    let of = |output: &Output| [(output.widenings)(old.config, new.config), rule_widenings(output.name, old, new)];
-    OUTPUTS.iter().flat_map(of).flatten().collect()
-}
-
-/// Returns what was kept off.
-pub fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
-    let mut withheld: Vec<_> = OUTPUTS.iter().filter_map(|output| (output.withhold)(restored, undone)).collect();
-    withheld.extend(super::bridge::withhold(restored, undone));
-    // A rule without a name is known by all else that it says.
-    let identity = |rule: &Value| match rule.as_object() {
-        Some(rule) if !rule.contains_key("name") => {
-            Value::from_iter(rule.clone().into_iter().filter(|(key, _)| key != "outputs")).to_string()
-        }
-        _ => rule["name"].to_string(),
-    };
-    let rules = undone["rules"].as_array().into_iter().flatten();
-    let chosen: HashMap<_, _> = rules.filter_map(|rule| Some((identity(rule), rule["outputs"].as_array()?))).collect();
-    let rules = restored.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
-    for (rule, number) in rules.zip(1..).filter(|(rule, _)| rule["action"] == "inspect") {
-        let Some(allowed) = chosen.get(&identity(rule)) else { continue };
-        let wanted = rule["outputs"].as_array().cloned().unwrap_or_else(|| config::OUTPUTS.map(Value::from).to_vec());
-        if !wanted.iter().all(|output| allowed.contains(output)) {
-            rule["outputs"] = wanted.into_iter().filter(|output| allowed.contains(output)).collect();
-            withheld.push(format!("the outputs that rule {number} had turned off stay off"));
+/// Changes a document that a revert restores, so that it turns on nothing that `undone` has off.
+pub(super) fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
+    let mut withheld = Vec::from_iter(withhold_mirror(restored, undone));
+    let is_on = |table: &Value| table["enabled"] != false;
+    let is_waived = |table: &Value| Output::deserialize(table).is_ok_and(|output| output.needs_waiver());
+    for (section, title, cost) in [("outputs", "output", ""), ("loops", "loop", ", so flows do not cross its IPS")] {
+        let tables = restored.get_mut(section).and_then(Value::as_array_mut).into_iter().flatten();
+        for table in tables.filter(|table| table.is_object() && is_on(table)) {
+            let later = undone[section].as_array().into_iter().flatten().find(|it| it["name"] == table["name"]);
+            let fate = match later.filter(|later| is_on(later)) {
+                None => "stays off",
+                Some(later) if is_waived(table) && !is_waived(later) => "is off, since its waiver had been withdrawn",
+                Some(_) => continue,
+            };
+            table["enabled"] = false.into();
+            withheld.push(format!("{title} {} {fate}{cost}", table["name"].as_str().unwrap_or_default()));
         }
     }
     withheld
 }
 
-fn mirror_widenings(old: &Config, new: &Config) -> Vec<String> {
-    let (old, new) = (&old.mirror, &new.mirror);
+fn running<'a>(config: &'a Config, name: &str) -> Option<&'a Loop> {
+    config.loops.iter().find(|ips| ips.enabled && ips.name == name)
+}
+
+fn mirror_widenings(old: &Mirror, new: &Mirror) -> Vec<String> {
     let Some(path) = &new.pcap else { return Vec::new() };
     let Some(old_path) = &old.pcap else { return vec!["mirror.pcap turns the plaintext mirror on".into()] };
-    let moved = (path != old_path).then(|| format!("mirror.pcap moves the plaintext mirror to {}", path.display()));
-    let grown = (new.disk_mib > old.disk_mib).then(|| "mirror.disk_mib keeps more plaintext".to_owned());
-    moved.into_iter().chain(grown).collect()
+    those_that_hold([
+        (path != old_path, format!("mirror.pcap moves the plaintext mirror to {}", path.display())),
+        (new.disk_mib > old.disk_mib, "mirror.disk_mib keeps more plaintext".into()),
+        (is_raised(old.flow_bytes, new.flow_bytes), "mirror.flow_bytes keeps more of each flow".into()),
+    ])
+    .collect()
+}
+
+fn output_widenings(old: Option<&Output>, new: &Output) -> impl Iterator<Item = String> {
+    let is_moved = old.is_none_or(|old| destination(old) != destination(new));
+    let stayed = |changed: &dyn Fn(&Output) -> bool| !is_moved && old.is_some_and(changed);
+    let admits_more = |old: &Output| {
+        old.clients != new.clients
+            && (new.clients.is_empty()
+                || !new.clients.iter().all(|new| old.clients.iter().any(|old| old.contains(new))))
+    };
+    let trusts_others = |old: &Output| (&old.tls_ca, &old.tls_name) != (&new.tls_ca, &new.tls_name);
+    let is_waived = new.needs_waiver() && !stayed(&Output::needs_waiver);
+    those_that_hold([
+        (is_moved, format!("sends plaintext {}", destination(new))),
+        (is_waived, "waives TLS (allow_plaintext), so plaintext crosses the network unencrypted".into()),
+        (stayed(&|old| old.tls && !new.tls && !is_waived), "no longer uses TLS".into()),
+        (stayed(&|old| old.tls && new.tls && trusts_others(old)), "trusts other readers".into()),
+        (stayed(&admits_more), "serves more readers".into()),
+        (stayed(&|old| old.hardware_address != new.hardware_address), "is tied to another hardware address".into()),
+        (
+            stayed(&|old| old.group.is_some() && old.group != new.group),
+            "leaves its group, and may get more flows".into(),
+        ),
+        (stayed(&|old| is_raised(old.flow_bytes, new.flow_bytes)), "gets more of each flow".into()),
+    ])
+}
+
+fn loop_widenings(old: Option<&Loop>, new: &Loop) -> impl Iterator<Item = String> {
+    let fails_open = |ips: &Loop| ips.on_failure == OnFailure::Open;
+    those_that_hold([
+        (
+            old.is_none_or(|old| (old.ports(), old.vlan) != (new.ports(), new.vlan)),
+            format!("sends plaintext out of the ports {} and {}{}", new.inside, new.outside, tag(new.vlan)),
+        ),
+        (
+            fails_open(new) && !old.is_some_and(fails_open),
+            "fails open, so flows skip its IPS while that is dead".into(),
+        ),
+        (
+            new.group.is_some() && old.is_some_and(|old| old.group != new.group),
+            "joins a group, so some flows may no longer cross its IPS".into(),
+        ),
+    ])
+}
+
+/// All that decides who receives the frames.
+fn destination(output: &Output) -> String {
+    let place = match (&output.port, output.address, output.listen) {
+        (Some(port), ..) => format!("out of the port {port}"),
+        (_, Some(address), _) if output.kind == OutputType::Vxlan => format!("to {address} in VXLAN {}", output.vni),
+        (_, Some(address), _) => format!("to {address} as PCAP-over-IP"),
+        (_, _, Some(address)) => format!("to the readers of {address}"),
+        (None, None, None) => "nowhere".into(),
+    };
+    place + &tag(output.vlan)
+}
+
+fn tag(vlan: Option<u16>) -> String {
+    vlan.map(|vlan| format!(", on VLAN {vlan}")).unwrap_or_default()
+}
+
+fn is_raised(old_cap: Option<u64>, new_cap: Option<u64>) -> bool {
+    new_cap.unwrap_or(u64::MAX) > old_cap.unwrap_or(u64::MAX)
+}
+
+fn those_that_hold<const COUNT: usize>(findings: [(bool, String); COUNT]) -> impl Iterator<Item = String> {
+    findings.into_iter().filter_map(|(holds, finding)| holds.then_some(finding))
 }
 
 fn withhold_mirror(restored: &mut Value, undone: &Value) -> Option<String> {
@@ -72,29 +135,4 @@ fn withhold_mirror(restored: &mut Value, undone: &Value) -> Option<String> {
         }
         Some(_) => None,
     }
-}
-
-/// A rule that names the output anew, and a rule that kept flows from it and no longer does.
-fn rule_widenings(output: &str, old: &Side, new: &Side) -> Vec<String> {
-    let inspects = |it: &Placed| it.rule.action == Some(Verdict::Inspect);
-    let feeds =
-        |it: &&Placed| inspects(it) && it.rule.outputs.as_ref().is_none_or(|all| all.iter().any(|x| x == output));
-    // For each reach, the place of its first rule; later ones never match.
-    let places = |side: &Side| -> HashMap<_, _> {
-        side.rules.iter().zip(0..side.rules.len()).rev().map(|(it, at)| (it.reach, at)).collect()
-    };
-    let (old_places, new_places) = (places(old), places(new));
-    let fed: HashSet<_> = old.rules.iter().filter(feeds).map(|it| it.reach).collect();
-    let named = new.rules.iter().filter(feeds).filter(|it| it.rule.outputs.is_some() && !fed.contains(&it.reach));
-    let mut found: Vec<_> = named.map(|it| format!("{} sends plaintext to the output {output}", it.title())).collect();
-    for (old_place, keeper) in old.rules.iter().enumerate().filter(|(_, it)| inspects(it) && !feeds(it)) {
-        let was_ahead =
-            |it: &Placed| old_places.get(&it.reach).is_some_and(|&at| at < old_place && feeds(&&old.rules[at]));
-        let still_holds =
-            new_places.get(&keeper.reach).is_some_and(|&at| new.rules[..=at].iter().filter(feeds).all(was_ahead));
-        if !still_holds {
-            found.push(format!("{} may no longer keep its flows from the output {output}", keeper.title()));
-        }
-    }
-    found
 }

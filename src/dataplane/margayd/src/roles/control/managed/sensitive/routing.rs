@@ -1,0 +1,115 @@
+//! Which rules feed which outputs and loops.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use margay_model::config::{CAPTURE_OUTPUT, PCAP_OUTPUT, Verdict};
+use serde_json::Value;
+
+use super::{Placed, Side};
+
+/// A rule that names an output anew, and a rule that kept flows from one and no longer does.
+pub(super) fn widenings(old: &Side, new: &Side) -> Vec<String> {
+    let mut found: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    let declared = new.config.outputs.iter().map(|it| &it.name).chain(new.config.loops.iter().map(|it| &it.name));
+    for output in [PCAP_OUTPUT, CAPTURE_OUTPUT].into_iter().chain(declared.map(String::as_str)) {
+        let (old, new) = (Feeding::new(old, output), Feeding::new(new, output));
+        let named = new_feeders(&old, &new).map(|it| (it, "sends plaintext to"));
+        let lapsed = lapsed_keepers(&old, &new).map(|it| (it, "may no longer keep its flows from"));
+        for (it, what) in named.chain(lapsed) {
+            found.entry((it.position, it.title(), what)).or_default().push(output);
+        }
+    }
+    let describe = |((_, title, what), outputs): (_, Vec<&str>)| {
+        format!("{title} {what} the output{} {}", if outputs.len() == 1 { "" } else { "s" }, outputs.join(", "))
+    };
+    found.into_iter().map(describe).collect()
+}
+
+/// Keeps a revert from giving a rule an output that `undone` had taken from it.
+pub(super) fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
+    // A rule without a name is known by all else that it says.
+    let identity = |rule: &Value| match rule.as_object() {
+        Some(rule) if !rule.contains_key("name") => {
+            Value::from_iter(rule.clone().into_iter().filter(|(key, _)| key != "outputs")).to_string()
+        }
+        _ => rule["name"].to_string(),
+    };
+    let rules = undone["rules"].as_array().into_iter().flatten();
+    let chosen: HashMap<_, _> =
+        rules.filter(|rule| rule["outputs"].is_array()).map(|rule| (identity(rule), rule)).collect();
+    let (restored_outputs, undone_outputs) = (outputs_with_groups(restored), outputs_with_groups(undone));
+    let mut withheld = Vec::new();
+    let rules = restored.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
+    for (rule, number) in rules.zip(1..).filter(|(rule, _)| rule["action"] == "inspect") {
+        let Some(later) = chosen.get(&identity(rule)) else { continue };
+        let (wanted, allowed) = (fed_by(rule, &restored_outputs), fed_by(later, &undone_outputs));
+        if !wanted.iter().all(|output| allowed.contains(output)) {
+            rule["outputs"] = wanted.into_iter().filter(|output| allowed.contains(output)).cloned().collect();
+            withheld.push(format!("the outputs that rule {number} had turned off stay off"));
+        }
+    }
+    withheld
+}
+
+fn outputs_with_groups(document: &Value) -> Vec<(Value, Value)> {
+    let tables = ["outputs", "loops"].into_iter().filter_map(|section| document[section].as_array()).flatten();
+    let built_in = [PCAP_OUTPUT, CAPTURE_OUTPUT].map(|name| (name.into(), Value::Null));
+    built_in.into_iter().chain(tables.map(|table| (table["name"].clone(), table["group"].clone()))).collect()
+}
+
+fn fed_by<'a>(rule: &Value, outputs: &'a [(Value, Value)]) -> Vec<&'a Value> {
+    let is_fed = |name, group| rule["outputs"].as_array().is_none_or(|all| all.contains(name) || all.contains(group));
+    outputs.iter().filter(|(name, group)| is_fed(name, group)).map(|(name, _)| name).collect()
+}
+
+/// One configuration's rules, as one output sees them.
+struct Feeding<'a> {
+    rules: &'a [Placed<'a>],
+    /// For each of them.
+    feeds: Vec<bool>,
+    /// For each reach, the place of its first rule; later ones never match.
+    places: HashMap<[u8; 32], usize>,
+}
+
+impl<'a> Feeding<'a> {
+    fn new(side: &'a Side<'a>, output: &str) -> Feeding<'a> {
+        let outputs = side.config.outputs.iter().map(|it| (&it.name, &it.group));
+        let mut declared = outputs.chain(side.config.loops.iter().map(|it| (&it.name, &it.group)));
+        let group = declared.find(|(name, _)| *name == output).and_then(|(_, group)| group.as_ref());
+        let names_it = |names: &Vec<String>| names.iter().any(|name| name == output || Some(name) == group);
+        let feeds = |it: &Placed| inspects(it) && it.rule.outputs.as_ref().is_none_or(names_it);
+        Feeding {
+            rules: &side.rules,
+            feeds: side.rules.iter().map(feeds).collect(),
+            places: side.rules.iter().enumerate().rev().map(|(at, it)| (it.reach, at)).collect(),
+        }
+    }
+
+    fn feeders(&self) -> impl Iterator<Item = &'a Placed<'a>> {
+        self.rules.iter().zip(&self.feeds).filter_map(|(it, feeds)| feeds.then_some(it))
+    }
+}
+
+fn inspects(it: &Placed) -> bool {
+    it.rule.action == Some(Verdict::Inspect)
+}
+
+fn new_feeders<'a>(old: &Feeding<'a>, new: &Feeding<'a>) -> impl Iterator<Item = &'a Placed<'a>> {
+    let fed: HashSet<_> = old.feeders().map(|it| it.reach).collect();
+    new.feeders().filter(move |it| it.rule.outputs.is_some() && !fed.contains(&it.reach))
+}
+
+/// A keeper holds while it is there, and every feeder that is now ahead of it was ahead of it before.
+fn lapsed_keepers<'a>(old: &Feeding<'a>, new: &Feeding<'a>) -> impl Iterator<Item = &'a Placed<'a>> {
+    // Up to each new place, the last old place of a feeder.
+    let (mut last_feeders, mut last) = (Vec::new(), None);
+    for (it, feeds) in new.rules.iter().zip(&new.feeds) {
+        let old_place = old.places.get(&it.reach).copied().filter(|&at| old.feeds[at]).unwrap_or(usize::MAX);
+        last = last.max(feeds.then_some(old_place));
+        last_feeders.push(last);
+    }
+    let holds =
+        move |old_place, it: &Placed| new.places.get(&it.reach).is_some_and(|&at| last_feeders[at] < Some(old_place));
+    let keepers = old.rules.iter().enumerate().filter(|&(at, it)| inspects(it) && !old.feeds[at]);
+    keepers.filter(move |&(at, it)| !holds(at, it)).map(|(_, it)| it)
+}
