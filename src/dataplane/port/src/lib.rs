@@ -3,6 +3,7 @@
 //! Workers have no privilege, so a port is made in two steps: the supervisor calls [`open`] and keeps the result, and
 //! each worker calls [`attach`] or [`attach_pair`] on a copy of its own [`Queue`].
 
+mod dedicated;
 pub mod hook;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -12,10 +13,12 @@ mod netmap;
 mod offload;
 mod opening;
 mod pair;
+mod relay;
 pub mod software;
 
 use std::os::fd::RawFd;
 
+pub use dedicated::{Dedicated, Purpose};
 pub use loops::loop_mac;
 pub use margay_model::Side;
 pub use offload::{Checksum, Offload, Segment};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::linux;
 #[cfg(target_os = "freebsd")]
 use crate::netmap;
+use crate::relay::{Relay, Route};
 use crate::{Pair, Port};
 
 /// The most sockets in a fan-out group.
@@ -50,13 +51,16 @@ pub struct Description {
     pub interface: String,
     pub mtu: usize,
     pub(crate) rings: Rings,
+    pub(crate) route: Option<Route>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Rings {
     Packet,
-    /// For a worker that an AF_XDP interface has no queue for.
+    /// For a mirror, and for a worker that an AF_XDP interface has no queue for.
     SendOnly,
+    /// The same, where offloaded work would reach a sensor undone.
+    SendFinished,
     /// `virtual_peer`: frames may come from a stack that left their checksums to an interface that does not exist.
     Xdp {
         zero_copy: bool,
@@ -83,11 +87,17 @@ pub fn open(name: &str, driver: Driver, queues: usize) -> io::Result<Opened> {
 
 /// Works inside a worker's sandbox, and takes over from a worker that died at any point.
 pub fn attach(queue: Queue) -> io::Result<Box<dyn Port>> {
-    let Queue { description, descriptors } = queue;
+    let Queue { description, mut descriptors } = queue;
+    let for_relay = description.route.as_ref().map_or(0, Route::descriptors);
+    let for_relay = descriptors.split_off(descriptors.len().saturating_sub(for_relay));
     #[cfg(target_os = "linux")]
     let port = linux::attach(&description, descriptors);
     #[cfg(target_os = "freebsd")]
     let port = netmap::attach(&description, descriptors).map(|port| Box::new(port) as Box<dyn Port>);
+    let port = port.and_then(|port| match &description.route {
+        Some(route) => Ok(Box::new(Relay::new(port, route, for_relay)?) as Box<dyn Port>),
+        None => Ok(port),
+    });
     port.map_err(about(&description.interface))
 }
 
@@ -114,6 +124,12 @@ impl Driver {
     }
 }
 
+impl Description {
+    pub(crate) fn new(interface: &str, mtu: usize, rings: Rings) -> Self {
+        Self { interface: interface.into(), mtu, rings, route: None }
+    }
+}
+
 impl Queue {
     pub fn try_clone(&self) -> io::Result<Self> {
         let descriptors = self.descriptors.iter().map(OwnedFd::try_clone).collect::<io::Result<_>>()?;
@@ -121,10 +137,10 @@ impl Queue {
     }
 }
 
-fn unsupported(driver: Driver) -> io::Error {
+pub(crate) fn unsupported(driver: Driver) -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, format!("this system has no {} driver", driver.name()))
 }
 
-fn about(name: &str) -> impl FnOnce(io::Error) -> io::Error {
+pub(crate) fn about(name: &str) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("port {name:?}: {error}"))
 }

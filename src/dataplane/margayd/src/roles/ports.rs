@@ -1,15 +1,24 @@
-//! A worker's share of the bridge, as the supervisor sends it.
+//! A worker's shares of the bridge and of the monitor ports, as the supervisor sends them.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use margay_engine::outputs::{LoopPorts, MonitorPorts};
 use margay_engine::packet::Attachment;
-use margay_model::message::supervisor::Ports;
+use margay_model::message::supervisor::{self, Handout, PortQueue, Ports};
 use margay_port::Queue;
+
+use crate::describe;
 
 pub struct Share {
     pub(super) ports: Ports,
+    pub(super) descriptors: Vec<OwnedFd>,
+    pub(super) worker: u16,
+}
+
+pub struct MonitorShare {
+    pub(super) handouts: supervisor::MonitorShare,
     pub(super) descriptors: Vec<OwnedFd>,
     pub(super) worker: u16,
 }
@@ -21,11 +30,7 @@ impl Share {
         let mut next = || descriptors.next().ok_or_else(|| io::Error::other("no descriptors for the bridge's ports"));
         let mut pairs = Vec::new();
         for pair in self.ports.queues.chunks_exact(2) {
-            let mut queue = |side: usize| -> io::Result<Queue> {
-                let descriptors = (0..pair[side].descriptors).map(|_| next()).collect::<io::Result<_>>()?;
-                Ok(Queue { description: serde_json::from_str(&pair[side].description)?, descriptors })
-            };
-            pairs.push(margay_port::attach_pair(queue(0)?, queue(1)?)?);
+            pairs.push(margay_port::attach_pair(queue(&pair[0], &mut next)?, queue(&pair[1], &mut next)?)?);
         }
         Ok(Attachment {
             pairs,
@@ -37,4 +42,37 @@ impl Share {
             hook_key: self.ports.hook_key,
         })
     }
+}
+
+impl MonitorShare {
+    /// Drop the earlier ports first. One that cannot be attached is down, and costs no other.
+    pub fn attach(self) -> io::Result<(MonitorPorts, LoopPorts)> {
+        let mut descriptors = self.descriptors.into_iter();
+        let mut next = || descriptors.next().ok_or_else(|| io::Error::other("no descriptors for the monitor ports"));
+        let mut outputs = MonitorPorts { worker: self.worker.into(), ..MonitorPorts::default() };
+        let mut loops = LoopPorts { worker: self.worker.into(), ..LoopPorts::default() };
+        for (name, handout) in self.handouts {
+            match handout {
+                Handout::Mirror(port) => match margay_port::attach(queue(&port, &mut next)?) {
+                    Ok(port) => outputs.mirrors.push((name, port)),
+                    Err(error) => outputs.down.push((name, describe(&error))),
+                },
+                Handout::Datagrams => outputs.datagrams.push((name, next()?)),
+                Handout::Loop([inside, outside]) => {
+                    match [queue(&inside, &mut next)?, queue(&outside, &mut next)?].map(margay_port::attach) {
+                        [Ok(inside), Ok(outside)] => loops.loops.push((name, [inside, outside])),
+                        [Err(error), _] | [_, Err(error)] => loops.down.push((name, describe(&error))),
+                    }
+                }
+                Handout::OutputDown(why) => outputs.down.push((name, why)),
+                Handout::LoopDown(why) => loops.down.push((name, why)),
+            }
+        }
+        Ok((outputs, loops))
+    }
+}
+
+fn queue(port: &PortQueue, next: &mut impl FnMut() -> io::Result<OwnedFd>) -> io::Result<Queue> {
+    let descriptors = (0..port.descriptors).map(|_| next()).collect::<io::Result<_>>()?;
+    Ok(Queue { description: serde_json::from_str(&port.description)?, descriptors })
 }

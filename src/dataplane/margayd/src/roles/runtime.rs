@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use margay_model::counters::Counters;
 use margay_model::message::control::{FromService, FromWorker, ToService, ToWorker};
-use margay_model::message::recorder::{Outputs, Reopen};
+use margay_model::message::recorder::{Endpoint, Outputs, Reopen};
 use margay_model::message::supervisor::{FromRole, Listener, Peer, Role, ToRole};
 use margay_model::{Alarm, Config};
 use margay_os::Link;
@@ -27,7 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::parent::Parent;
-use super::ports::Share;
+use super::ports::{MonitorShare, Share};
 
 /// Room for a few of the largest messages, which are lists of open flows.
 const CONTROL_QUEUE_BYTES: usize = 16 << 20;
@@ -66,8 +66,12 @@ pub enum Order<In = ToService> {
     ForeignSockets { ipv6: bool, sockets: Vec<OwnedFd> },
     /// A worker's share of the bridge from now on, in place of any earlier one.
     Ports(Option<Share>),
+    /// A worker's mirror ports, VXLAN sockets and loops from now on, in place of any earlier ones.
+    Monitor(MonitorShare),
     /// Where the recorder writes from now on. Comes before its first link.
     Outputs(Outputs, Vec<OwnedFd>),
+    /// Answers [`Runtime::request_stream_socket`].
+    StreamSocket(Endpoint, Result<OwnedFd, String>),
     /// A worker closes its listeners, and returns once its flows have ended or `timeouts.drain_seconds` have passed.
     Drain,
     /// End what is open, write out what is held, and return. The recorder is told once every worker has exited.
@@ -163,6 +167,11 @@ impl<Out: Serialize, In: DeserializeOwned> Runtime<Out, In> {
         self.parent.send(&FromRole::Reopen(request));
     }
 
+    /// For the recorder: asks for a PCAP-over-IP output's listener, or for a new connection.
+    pub fn request_stream_socket(&mut self, endpoint: Endpoint) {
+        self.parent.send(&FromRole::NeedStreamSocket(endpoint));
+    }
+
     /// For the signer, before [`Runtime::ready`] and with each change: the roots that the supervisor publishes as `ca.pem`.
     pub fn announce_authority(&mut self, pem: Vec<u8>) {
         self.parent.send(&FromRole::Authority { pem });
@@ -197,6 +206,13 @@ impl<Out: Serialize, In: DeserializeOwned> Runtime<Out, In> {
             ToRole::Ports(ports) => {
                 let descriptors = self.port_descriptors.drain(..).chain(fds).collect();
                 Order::Ports(ports.map(|ports| Share { ports, descriptors, worker: self.index }))
+            }
+            ToRole::Monitor(handouts) => {
+                let descriptors = self.port_descriptors.drain(..).chain(fds).collect();
+                Order::Monitor(MonitorShare { handouts, descriptors, worker: self.index })
+            }
+            ToRole::StreamSocket(endpoint, result) => {
+                Order::StreamSocket(endpoint, result.and_then(|()| fds.pop().ok_or("out of descriptors".into())))
             }
             ToRole::Drain => Order::Drain,
             ToRole::Stop => Order::Stop,

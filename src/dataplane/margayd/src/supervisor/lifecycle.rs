@@ -118,12 +118,29 @@ impl Supervisor {
 
     fn send_ports(&mut self, worker: Peer) -> io::Result<()> {
         let (ports, fds) = self.bridge.share_of(worker.index)?.unzip();
-        let mut fds = fds.unwrap_or_default();
+        self.send_in_parts(worker, &ToRole::Ports(ports), fds.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Workers that are leaving keep their shares, and follow changes, for the flows that they still have.
+    pub(super) fn follow_monitor(&mut self) {
+        let workers = self.roster.workers();
+        let Some(applied) = self.applied.as_ref().filter(|_| !workers.is_empty()) else { return };
+        if self.monitor.converge(&applied.config, &workers, self.poll.registry()) {
+            workers.into_iter().for_each(|index| self.send_monitor(Peer::worker(index)));
+        }
+    }
+
+    fn send_monitor(&mut self, worker: Peer) {
+        let (share, fds) = self.monitor.share_of(worker.index);
+        self.send_in_parts(worker, &ToRole::Monitor(share), fds);
+    }
+
+    fn send_in_parts(&mut self, worker: Peer, message: &ToRole, mut fds: Vec<OwnedFd>) {
         while fds.len() > MAX_DESCRIPTORS {
             self.roster.send(worker, &ToRole::PortDescriptors, fds.drain(..MAX_DESCRIPTORS).collect());
         }
-        self.roster.send(worker, &ToRole::Ports(ports), fds);
-        Ok(())
+        self.roster.send(worker, message, fds);
     }
 
     pub(super) fn send_outputs(&mut self) {
@@ -144,7 +161,11 @@ impl Supervisor {
         match peer.role {
             Role::Control => self.resume_control()?,
             Role::Recorder => self.send_outputs(),
-            Role::Worker => self.send_listeners(peer.index)?,
+            Role::Worker => {
+                // First, so that no flow starts before its outputs and loops are there.
+                self.send_monitor(peer);
+                self.send_listeners(peer.index)?;
+            }
             Role::Signer | Role::Fetcher => {}
         }
         if peer.role == Role::Worker && self.bridge.is_on() {

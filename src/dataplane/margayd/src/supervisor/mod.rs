@@ -6,6 +6,7 @@ mod child;
 mod inputs;
 mod lifecycle;
 mod listeners;
+mod monitor;
 mod outputs;
 mod requests;
 mod roster;
@@ -25,7 +26,8 @@ pub use inputs::open_input;
 #[cfg(test)]
 pub use inputs::open_loopback;
 use listeners::Listeners;
-use outputs::OutputFiles;
+use monitor::Monitor;
+use outputs::{OutputFiles, StreamSockets};
 use roster::Roster;
 use stacks::Stacks;
 
@@ -52,10 +54,12 @@ struct Supervisor {
     roster: Roster,
     /// Between the two, so that a kernel bridge never runs beside a worker or a later daemon.
     bridge: Bridge,
+    monitor: Monitor,
     stacks: Stacks,
     state: State,
     listeners: Listeners,
     outputs: Option<OutputFiles>,
+    streams: StreamSockets,
     /// The configuration in force. At the start it is here already while the signer makes the CA.
     applied: Option<Applied>,
     /// The published roots, as PEM.
@@ -108,7 +112,7 @@ impl Supervisor {
         if let Some(path) = seed.paths().find(|path| path.to_str().is_none()) {
             return Err(Error::Input(format!("{}: a file's name must be UTF-8", path.display())));
         }
-        let control_group = seed.control_group;
+        let claimed = State::claim(state, seed.control_group)?;
         Ok(Supervisor {
             poll: Poll::new()?,
             phase: Phase::Starting,
@@ -116,10 +120,12 @@ impl Supervisor {
             cores: process::usable_cores()?,
             roster: Roster::default(),
             bridge: Bridge::default(),
+            monitor: Monitor::new(margay_os::Folder::open(state)?),
             stacks: Stacks::default(),
-            state: State::claim(state, control_group)?,
+            state: claimed,
             listeners: Listeners::default(),
             outputs: None,
+            streams: StreamSockets::default(),
             applied: None,
             authority: None,
             for_control: Backlog::default(),
@@ -134,6 +140,7 @@ impl Supervisor {
             self.advance_phase();
             if self.phase == Phase::Stopping && self.roster.running.is_empty() {
                 self.bridge = Bridge::default();
+                self.monitor.release_unwanted(&Config::default());
                 self.stacks = Stacks::default();
                 log("stopped");
                 return Ok(());
@@ -149,6 +156,7 @@ impl Supervisor {
             }
             if events.iter().any(|event| event.token() == bridge::LINKS) {
                 self.bridge.follow_links();
+                self.follow_monitor();
             }
             for signal in signals.pending() {
                 match signal {
@@ -166,6 +174,7 @@ impl Supervisor {
                 next_tick = now + TICK;
                 self.roster.running.values_mut().for_each(|child| child.tick(now));
                 self.bridge.follow_links();
+                self.follow_monitor();
                 if self.phase == Phase::Serving && self.bridge.recover(self.poll.registry()) {
                     self.share_ports();
                 }
@@ -200,6 +209,7 @@ impl Supervisor {
             listeners: self.listeners.list(),
             draining: self.phase >= Phase::Draining,
             link_fault: self.bridge.fault.clone(),
+            mirror_fault: self.monitor.changed_hardware.clone(),
             restarts: self.roster.restarts,
         };
         if self.for_control.told.as_ref() != Some(&status) {

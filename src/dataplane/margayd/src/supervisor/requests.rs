@@ -9,7 +9,7 @@ use margay_os::stack::Wanted;
 
 use super::bridge::Bridge;
 use super::lifecycle::{GRACE_IN_A_HURRY, GRACE_TO_FLUSH};
-use super::outputs::OutputFiles;
+use super::outputs::{OutputFiles, create_capture};
 use super::{Applied, Phase, SIGNER, Supervisor, inputs, listeners, stacks};
 use crate::{Error, describe, log, state};
 
@@ -41,6 +41,13 @@ impl Supervisor {
                     child.send(&ToRole::Outputs(outputs), fds);
                 }
             }
+            (Role::Recorder, FromRole::NeedStreamSocket(endpoint)) => {
+                // Sockets would pile up here for a recorder that asks without reading.
+                let socket =
+                    if child.is_behind() { Err("the recorder is busy".into()) } else { self.streams.open(&endpoint) };
+                let result = socket.as_ref().map(drop).map_err(String::clone);
+                child.send(&ToRole::StreamSocket(endpoint, result), Vec::from_iter(socket));
+            }
             (Role::Control, FromRole::Control(request)) => self.answer_control(request, fds)?,
             _ => child.kill("it sent a message that is not its to send".into()),
         }
@@ -55,6 +62,9 @@ impl Supervisor {
             FromControl::OpenLoopback => inputs::open_loopback()
                 .map(|(listener, stream)| vec![listener.into(), stream.into()])
                 .map_err(|error| format!("cannot connect over loopback: {}", describe(&error))),
+            FromControl::CreateCapture(order) => create_capture(self.state.path(), &order)
+                .map(|file| vec![file.into()])
+                .map_err(|error| format!("cannot make the capture's file: {}", describe(&error))),
             FromControl::Apply(_) | FromControl::Refresh if fds.len() != REVISION_FILES => {
                 self.tell_control(ToControl::Applied(Err("out of descriptors".into())), Vec::new());
                 return Ok(());
@@ -73,7 +83,8 @@ impl Supervisor {
                 return Ok(());
             }
             FromControl::ListPorts => {
-                self.tell_control(ToControl::Ports(self.bridge.describe()), Vec::new());
+                let ports = self.bridge.describe().map(|ports| self.monitor.describe(self.config(), ports));
+                self.tell_control(ToControl::Ports(ports), Vec::new());
                 return Ok(());
             }
             FromControl::Decrypting(is_decrypting) => {
@@ -135,6 +146,7 @@ impl Supervisor {
         if self.phase == Phase::Starting && self.authority.is_none() {
             let is_free =
                 listeners::check_free(&candidate.config).and_then(|()| Bridge::check(&candidate.config.bridge));
+            let is_free = is_free.and_then(|()| self.streams.adapted(&candidate.config).map(drop));
             match is_free.and_then(|()| self.vet(&candidate.config)) {
                 Ok(outputs) => {
                     (self.outputs, self.applied) = (Some(outputs), Some(candidate));
@@ -146,6 +158,8 @@ impl Supervisor {
             return Ok(());
         }
         let result = self.apply(candidate);
+        // Also after a refusal, to take back the ports that were given up for it.
+        self.follow_monitor();
         // The status first, so that whoever asked for the reload finds the new listeners.
         self.start_missing()?;
         self.inform_control();
@@ -160,8 +174,10 @@ impl Supervisor {
         let config = &candidate.config;
         let workers = config.workers.map_or(self.cores.len(), usize::from).clamp(1, MAX_WORKERS) as u16;
         let outputs = self.vet(config)?;
-        let ports = self.bridge.plan(&config.bridge, workers, self.poll.registry())?;
+        let streams = self.streams.adapted(config)?;
         let listeners = self.listeners.adapted(config, workers)?;
+        self.monitor.release_unwanted(config);
+        let ports = self.bridge.plan(&config.bridge, workers, self.poll.registry())?;
         self.stacks.adapt(&config.stacks, &mut self.roster)?;
         self.listeners = listeners;
 
@@ -174,6 +190,7 @@ impl Supervisor {
         }
         self.bridge.follow_links();
         self.outputs = Some(outputs);
+        self.streams = streams;
         self.applied = Some(candidate);
         self.send_outputs();
         [Role::Fetcher, Role::Recorder].into_iter().for_each(|role| self.roster.want(Peer::sole(role)));

@@ -1,6 +1,6 @@
 //! Which roles should run, which do, and when the others are started again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -77,6 +77,12 @@ impl Roster {
 
     pub fn is_running(&self, role: Role) -> bool {
         self.running.keys().any(|peer| peer.role == role)
+    }
+
+    /// The indices of the workers that run or are wanted, in order.
+    pub fn workers(&self) -> Vec<u16> {
+        let peers = self.running.keys().chain(self.wanted.keys()).filter(|peer| peer.role == Role::Worker);
+        peers.map(|peer| peer.index).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn all_ready(&self) -> bool {

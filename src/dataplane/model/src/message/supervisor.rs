@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::recorder::{Outputs, Reopen};
+use super::recorder::{CaptureOrder, Endpoint, Outputs, Reopen};
 use crate::config::{OnClientCert, PortPair};
 use crate::{Alarm, Config};
 
@@ -80,10 +80,14 @@ pub enum ToRole {
     },
     /// To a worker: its share of the bridge from now on, if any.
     Ports(Option<Ports>),
-    /// Descriptors that come before those of the next `Ports`, which would not fit in one message.
+    /// To a worker: its mirror ports, VXLAN sockets and loops from now on.
+    Monitor(MonitorShare),
+    /// Descriptors that come before those of the next `Ports` or `Monitor`, which would not fit in one message.
     PortDescriptors,
     /// To the recorder, with the descriptors that `Outputs` describes.
     Outputs(Outputs),
+    /// To the recorder, on success with one descriptor: the listener, or a socket that is connecting.
+    StreamSocket(Endpoint, Result<(), String>),
     Control(ToControl),
     /// To a worker: stop accepting, and exit once the flows have ended or `timeouts.drain_seconds` have passed.
     Drain,
@@ -111,6 +115,8 @@ pub enum FromRole {
     Drained,
     /// From the recorder. Answered by `Outputs`, which `OutputFiles::reopen` makes.
     Reopen(Reopen),
+    /// From the recorder. Answered by `StreamSocket`.
+    NeedStreamSocket(Endpoint),
     Control(FromControl),
 }
 
@@ -171,8 +177,22 @@ pub struct PortQueue {
     pub descriptors: usize,
 }
 
+/// By the name of each output or loop, in the order of their descriptors.
+pub type MonitorShare = Vec<(String, Handout)>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Handout {
+    Mirror(PortQueue),
+    /// With one connected socket.
+    Datagrams,
+    /// The inside, then the outside.
+    Loop([PortQueue; 2]),
+    OutputDown(String),
+    LoopDown(String),
+}
+
 /// A network interface. `docs/operations.md` describes each field.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortStatus {
     pub name: String,
     pub mac: Option<String>,
@@ -184,6 +204,10 @@ pub struct PortStatus {
     pub usable: bool,
     pub pair: Option<usize>,
     pub role: Option<PortRole>,
+    pub used_by: Option<String>,
+    pub present: bool,
+    pub fault: Option<String>,
+    pub tied_mac: Option<String>,
     pub driver: Option<String>,
     pub zero_copy: bool,
     pub frames_in: u64,
@@ -197,6 +221,11 @@ pub struct PortStatus {
 pub enum PortRole {
     Inside,
     Outside,
+    Management,
+    Stack,
+    Mirror,
+    LoopInside,
+    LoopOutside,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -205,7 +234,7 @@ pub enum ToControl {
     Resume(Box<Seed>),
     /// SIGHUP arrived.
     Reload,
-    /// Answers `Open` and `OpenLoopback`, in order, with the descriptors on success.
+    /// Answers `Open`, `OpenLoopback` and `CreateCapture`, in order, with the descriptors on success.
     Opened(Result<(), String>),
     /// Answers `Apply` and `Refresh`. After an error nothing has changed.
     Applied(Result<(), String>),
@@ -230,6 +259,8 @@ pub enum FromControl {
     Open(Input),
     /// For the self-test, since `control` can make no socket: a loopback listener, and a connection to it.
     OpenLoopback,
+    /// Asks for the empty file of an on-demand capture.
+    CreateCapture(CaptureOrder),
     /// With a revision's descriptors: bind these listeners, open these outputs, run this many workers.
     Apply(Box<Config>),
     /// With a revision's descriptors: a list has changed, and the configuration has not.
@@ -292,6 +323,8 @@ pub struct Status {
     pub draining: bool,
     /// Which of the bridge's ports have no link, in words.
     pub link_fault: Option<String>,
+    /// Which mirror ports are off because of their hardware address, in words.
+    pub mirror_fault: Option<String>,
     /// Of all roles, since the daemon started.
     pub restarts: u64,
 }

@@ -11,10 +11,28 @@ use super::{Interface, each_entry};
 const LINK_STATE_DOWN: u8 = 1;
 const IFT_ETHER: u8 = 0x06;
 const IFT_L2VLAN: u8 = 0x87;
+const IFT_BRIDGE: u8 = 0xd1;
 
 pub fn list() -> io::Result<Vec<Interface>> {
-    let mut interfaces = Vec::new();
-    each_link(|interface, _| interfaces.push(interface))?;
+    let (mut interfaces, mut stacked) = (Vec::new(), Vec::new());
+    each_link(|interface, kind, _| {
+        if [IFT_BRIDGE, IFT_L2VLAN].contains(&kind) {
+            stacked.push(interfaces.len());
+        }
+        interfaces.push(interface);
+    })?;
+    for upper in stacked {
+        // It may have gone meanwhile.
+        let Ok(text) = describe(&[&interfaces[upper].name]) else { continue };
+        let words: Vec<&str> = text.split_whitespace().collect();
+        for pair in words.windows(2) {
+            match (pair[0], interfaces.iter().position(|it| it.name == pair[1])) {
+                ("member:", Some(lower)) => interfaces[lower].master = Some(interfaces[upper].index),
+                ("interface:", Some(lower)) => interfaces[upper].parent = Some(interfaces[lower].index),
+                _ => {}
+            }
+        }
+    }
     Ok(interfaces)
 }
 
@@ -30,7 +48,7 @@ pub fn set_up(interface: &Interface, is_up: bool) -> io::Result<()> {
 
 pub fn speed_mbit(interface: &Interface) -> Option<u32> {
     let mut speed = 0;
-    each_link(|link, bits| speed = if link.index == interface.index { bits / 1_000_000 } else { speed }).ok()?;
+    each_link(|link, _, bits| speed = if link.index == interface.index { bits / 1_000_000 } else { speed }).ok()?;
     u32::try_from(speed).ok().filter(|&speed| speed > 0)
 }
 
@@ -49,13 +67,18 @@ pub fn remove_bridge(bridge: &Interface) -> io::Result<()> {
 }
 
 fn ifconfig(arguments: &[&str]) -> io::Result<()> {
-    let output = Command::new("/sbin/ifconfig").args(arguments).env_clear().stdin(Stdio::null()).output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    if output.status.success() { Ok(()) } else { Err(io::Error::other(complaint.trim().to_owned())) }
+    describe(arguments).map(drop)
 }
 
-/// Visits each interface, with its speed in bits a second.
-fn each_link(mut visit: impl FnMut(Interface, u64)) -> io::Result<()> {
+/// What `ifconfig` prints.
+fn describe(arguments: &[&str]) -> io::Result<String> {
+    let output = Command::new("/sbin/ifconfig").args(arguments).env_clear().stdin(Stdio::null()).output()?;
+    let [text, complaint] = [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).trim().to_owned());
+    if output.status.success() { Ok(text) } else { Err(io::Error::other(complaint)) }
+}
+
+/// Visits each interface, with its type and its speed in bits a second.
+fn each_link(mut visit: impl FnMut(Interface, u8, u64)) -> io::Result<()> {
     each_entry(|name, entry| {
         // SAFETY: `each_entry` passes no null address.
         if libc::c_int::from(unsafe { (*entry.ifa_addr).sa_family }) != libc::AF_LINK || entry.ifa_data.is_null() {
@@ -79,12 +102,13 @@ fn each_link(mut visit: impl FnMut(Interface, u64)) -> io::Result<()> {
             // A driver that does not know counts as having one.
             has_link: is_up && data.ifi_link_state != LINK_STATE_DOWN,
             master: None,
+            parent: None,
             addresses: Vec::new(),
             frames_in: data.ifi_ipackets,
             frames_out: data.ifi_opackets,
             bytes_in: data.ifi_ibytes,
             bytes_out: data.ifi_obytes,
         };
-        visit(interface, data.ifi_baudrate);
+        visit(interface, link.sdl_type, data.ifi_baudrate);
     })
 }

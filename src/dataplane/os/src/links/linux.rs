@@ -30,7 +30,8 @@ pub fn list() -> io::Result<Vec<Interface>> {
 
 pub fn watch() -> io::Result<OwnedFd> {
     let socket = route_socket(SocketFlags::NONBLOCK)?;
-    rustix::net::bind(&socket, &SocketAddrNetlink::new(0, libc::RTMGRP_LINK as u32))?;
+    let groups = libc::RTMGRP_LINK | libc::RTMGRP_IPV4_IFADDR | libc::RTMGRP_IPV6_IFADDR;
+    rustix::net::bind(&socket, &SocketAddrNetlink::new(0, groups as u32))?;
     Ok(socket)
 }
 
@@ -166,7 +167,7 @@ fn parse(body: &[u8]) -> Option<Interface> {
         has_link: flags & libc::IFF_LOWER_UP != 0,
         ..Interface::default()
     };
-    let mut rest = body.get(LINK_HEADER..)?;
+    let (mut rest, mut has_parent_here) = (body.get(LINK_HEADER..)?, true);
     while let Some((kind, value)) = next_attribute(&mut rest) {
         let total = |position: usize| field(value, 8 * position).map_or(0, u64::from_ne_bytes);
         match kind {
@@ -174,6 +175,12 @@ fn parse(body: &[u8]) -> Option<Interface> {
             libc::IFLA_ADDRESS if is_ethernet => interface.mac = field(value, 0),
             libc::IFLA_MTU => interface.mtu = u32::from_ne_bytes(field(value, 0)?),
             libc::IFLA_MASTER => interface.master = field(value, 0).map(u32::from_ne_bytes),
+            libc::IFLA_LINK => interface.parent = field(value, 0).map(u32::from_ne_bytes),
+            libc::IFLA_LINK_NETNSID => has_parent_here = false,
+            // A veth names its peer as its link.
+            libc::IFLA_LINKINFO => {
+                has_parent_here &= next_attribute(&mut &*value) != Some((libc::IFLA_INFO_KIND, b"veth\0"));
+            }
             libc::IFLA_STATS64 => {
                 [interface.frames_in, interface.frames_out, interface.bytes_in, interface.bytes_out] =
                     [0, 1, 2, 3].map(total);
@@ -181,5 +188,6 @@ fn parse(body: &[u8]) -> Option<Interface> {
             _ => {}
         }
     }
+    interface.parent.take_if(|&mut parent| !has_parent_here || parent == interface.index);
     Some(interface)
 }

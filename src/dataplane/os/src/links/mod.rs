@@ -23,8 +23,10 @@ pub struct Interface {
     /// As an administrator set it.
     pub is_up: bool,
     pub has_link: bool,
-    /// The index of the bridge or bond that it belongs to. FreeBSD does not tell.
+    /// The index of the bridge or bond that it belongs to. On FreeBSD, a bond's member has no `mac` instead.
     pub master: Option<u32>,
+    /// The index of the interface that carries its frames, as for a VLAN.
+    pub parent: Option<u32>,
     pub addresses: Vec<IpAddr>,
     pub frames_in: u64,
     pub frames_out: u64,
@@ -32,7 +34,7 @@ pub struct Interface {
     pub bytes_out: u64,
 }
 
-/// Becomes readable when an interface changes.
+/// Becomes readable when an interface or its addresses change.
 pub struct Watcher(OwnedFd);
 
 pub fn list() -> io::Result<Vec<Interface>> {
@@ -45,6 +47,13 @@ pub fn list() -> io::Result<Vec<Interface>> {
         }
     })?;
     Ok(interfaces)
+}
+
+impl Interface {
+    /// One that somebody gave it: any but IPv6's link-local ones.
+    pub fn own_address(&self) -> Option<IpAddr> {
+        self.addresses.iter().copied().find(|it| !matches!(it, IpAddr::V6(it) if it.is_unicast_link_local()))
+    }
 }
 
 impl Watcher {

@@ -5,6 +5,8 @@ use std::io;
 use super::Interface;
 
 const GET_DRIVER: u32 = 0x03;
+const GET_SEND_CHECKSUMS: u32 = 0x16;
+const SET_SEND_CHECKSUMS: u32 = 0x17;
 const GET_FLAGS: u32 = 0x25;
 const SET_FLAGS: u32 = 0x26;
 const GET_CHANNELS: u32 = 0x3c;
@@ -14,6 +16,9 @@ const SET_STEERING: u32 = 0x47;
 const STRIPS_TAGS: u32 = 1 << 8;
 const LARGE_RECEIVE: u32 = 1 << 15;
 const TOEPLITZ: u32 = u32::from_ne_bytes([1, 0, 0, 0]);
+
+/// Drivers of a hypervisor's devices, which have a bus although they have no wire.
+const PARAVIRTUAL: [&str; 5] = ["virtio_net", "vif", "vmxnet3", "hv_netvsc", "tun"];
 
 /// How many queues are in use.
 #[derive(Clone, Copy, Debug)]
@@ -33,10 +38,25 @@ impl Interface {
     }
 
     pub fn is_veth(&self) -> bool {
-        let mut words = [0; 49];
-        words[0] = GET_DRIVER;
-        // SAFETY: this is the size of `ethtool_drvinfo`.
-        unsafe { self.ethtool(&mut words) }.is_ok() && words[1..3] == [u32::from_ne_bytes(*b"veth"), 0]
+        self.driver_and_bus().is_some_and(|[driver, _]| driver == "veth")
+    }
+
+    /// Whether a frame may reach its receiver with the offloaded work still undone.
+    pub fn is_virtual(&self) -> bool {
+        let has_no_wire = |[driver, bus]: [String; 2]| PARAVIRTUAL.contains(&&*driver) || ["", "N/A"].contains(&&*bus);
+        self.driver_and_bus().is_none_or(has_no_wire)
+    }
+
+    /// Without it the kernel completes checksums, and cuts long frames too, before the driver sees them.
+    pub fn offloads_checksums(&self) -> io::Result<bool> {
+        let mut words = [GET_SEND_CHECKSUMS, 0];
+        // SAFETY: this is the size of `ethtool_value`.
+        unsafe { self.ethtool(&mut words) }.map(|()| words[1] != 0)
+    }
+
+    pub fn offload_checksums(&self, is_on: bool) -> io::Result<()> {
+        // SAFETY: this is the size of `ethtool_value`.
+        unsafe { self.ethtool(&mut [SET_SEND_CHECKSUMS, is_on.into()]) }
     }
 
     /// Unlike GRO, LRO merges frames in a way that cannot be undone.
@@ -59,6 +79,15 @@ impl Interface {
         words.extend((0..key_bytes.div_ceil(4)).map(|_| u32::from_ne_bytes([key[0], key[1], key[0], key[1]])));
         // SAFETY: the table and the key follow the structure, at the sizes that it states.
         unsafe { self.ethtool(&mut words) }
+    }
+
+    fn driver_and_bus(&self) -> Option<[String; 2]> {
+        let mut words = [0; 49];
+        words[0] = GET_DRIVER;
+        // SAFETY: this is the size of `ethtool_drvinfo`.
+        unsafe { self.ethtool(&mut words) }.ok()?;
+        let text = |at: usize| words[at..at + 8].iter().flat_map(|word| word.to_ne_bytes()).take_while(|&it| it != 0);
+        Some([1, 25].map(|at| text(at).map(char::from).collect()))
     }
 
     fn clear_flag(&self, flag: u32) -> io::Result<()> {

@@ -27,6 +27,7 @@ pub struct Interface {
 pub struct Claim {
     interface: Interface,
     had_arp: bool,
+    had_checksum_offload: bool,
     /// Files under /proc/sys, with what they held.
     settings: Vec<(String, String)>,
     _promiscuous: OwnedFd,
@@ -76,6 +77,7 @@ impl Interface {
         });
         let claim = Claim {
             had_arp: flags & NO_ARP == 0,
+            had_checksum_offload: false,
             settings: settings.collect(),
             interface: self,
             _promiscuous: promiscuous,
@@ -112,11 +114,26 @@ impl Claim {
     pub fn interface(&self) -> &Interface {
         &self.interface
     }
+
+    /// Sees to it that frames sent with offloads reach the other end cut and summed. False if that cannot be done.
+    pub fn finish_frames(&mut self) -> bool {
+        let interface = &self.interface;
+        if !interface.is_virtual() {
+            return true;
+        }
+        if interface.offloads_checksums().is_ok_and(|is_on| is_on) {
+            self.had_checksum_offload = interface.offload_checksums(false).is_ok();
+        }
+        interface.offloads_checksums().is_ok_and(|is_on| !is_on)
+    }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
         // The interface may have gone.
+        if self.had_checksum_offload {
+            let _ = self.interface.offload_checksums(true);
+        }
         for (path, before) in &self.settings {
             let _ = fs::write(path, before);
         }

@@ -25,6 +25,7 @@ pub struct Packet {
     receiver: Option<Receiver>,
     sender: Sender,
     mtu: usize,
+    offloads: bool,
     frames_in: u64,
     bytes_in: u64,
 }
@@ -38,7 +39,12 @@ impl Packet {
     pub fn new(descriptors: Vec<OwnedFd>, mtu: usize, receives: bool) -> io::Result<Self> {
         let [socket] = <[OwnedFd; 1]>::try_from(descriptors).map_err(|_| mismatch())?;
         let receiver = if receives { Some(Receiver::new(socket.try_clone()?, mtu)?) } else { None };
-        Ok(Self { receiver, sender: Sender::new(socket), mtu, frames_in: 0, bytes_in: 0 })
+        Ok(Self { receiver, sender: Sender::new(socket), mtu, offloads: true, frames_in: 0, bytes_in: 0 })
+    }
+
+    /// Tells its sender to finish frames itself.
+    pub fn without_offloads(self) -> Self {
+        Self { offloads: false, ..self }
     }
 }
 
@@ -48,7 +54,7 @@ impl Port for Packet {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { mtu: self.mtu, segments: true, checksums: true }
+        Abilities { mtu: self.mtu, segments: self.offloads, checksums: self.offloads }
     }
 
     fn receive(&mut self, budget: usize, deliver: &mut dyn FnMut(&mut [u8], Offload)) -> usize {

@@ -2,15 +2,17 @@
 
 mod af_packet;
 mod af_xdp;
+mod sockets;
 mod steering;
 
 use std::io;
 use std::os::fd::OwnedFd;
 
 use margay_os::nic::Interface;
+pub use sockets::Sockets;
 
 use crate::opening::Rings;
-use crate::{Description, Driver, Opened, Port, Queue};
+use crate::{Description, Driver, Opened, Port, Purpose, Queue};
 
 /// A worker's share, before it is described.
 type Share = (Rings, Vec<OwnedFd>);
@@ -33,12 +35,21 @@ pub fn open(name: &str, wanted: Driver, workers: usize) -> io::Result<Opened> {
         None => (Driver::AfPacket, af_packet::open(interface, workers)?, None),
     };
     let zero_copy = shares.iter().any(|(rings, _)| matches!(rings, Rings::Xdp { zero_copy: true, .. }));
-    let describe = |(rings, descriptors)| Queue {
-        description: Description { interface: name.into(), mtu: interface.mtu(), rings },
-        descriptors,
-    };
+    let describe =
+        |(rings, descriptors)| Queue { description: Description::new(name, interface.mtu(), rings), descriptors };
     let queues = shares.into_iter().map(describe).collect();
     Ok(Opened { driver, zero_copy, queues, _held: Box::new((link, claim)) })
+}
+
+pub fn open_xdp(name: &str, purpose: Purpose, workers: usize) -> io::Result<Opened> {
+    let mut opened = open(name, Driver::AfXdp, workers)?;
+    // The workers that got no queue send through packet sockets.
+    for rings in opened.queues.iter_mut().map(|queue| &mut queue.description.rings) {
+        if purpose == Purpose::Mirror && *rings == Rings::SendOnly {
+            *rings = Rings::SendFinished;
+        }
+    }
+    Ok(opened)
 }
 
 pub fn attach(description: &Description, descriptors: Vec<OwnedFd>) -> io::Result<Box<dyn Port>> {
@@ -49,6 +60,7 @@ pub fn attach(description: &Description, descriptors: Vec<OwnedFd>) -> io::Resul
         }
         Rings::Packet => Box::new(af_packet::Packet::new(descriptors, mtu, true)?),
         Rings::SendOnly => Box::new(af_packet::Packet::new(descriptors, mtu, false)?),
+        Rings::SendFinished => Box::new(af_packet::Packet::new(descriptors, mtu, false)?.without_offloads()),
         #[allow(unreachable_patterns)]
         _ => return Err(mismatch()),
     })

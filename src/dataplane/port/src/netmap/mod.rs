@@ -16,7 +16,7 @@ use margay_os::netmap::{Direction, Kernel, MAX_FRAGMENTS, Place, Region, Ring};
 use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "freebsd")]
-pub use opening::{attach, open};
+pub use opening::{attach, open, open_without_host};
 use sender::Sender;
 
 use crate::software::Finisher;

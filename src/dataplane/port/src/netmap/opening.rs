@@ -1,7 +1,6 @@
 //! Sharing an interface's rings out among the workers.
 
 use std::io;
-use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 
 use margay_os::links;
@@ -13,6 +12,15 @@ use crate::{Description, Driver, Opened, Queue};
 
 /// Ring `n` goes to worker `n % workers`, and each worker has host rings of its own.
 pub fn open(name: &str, workers: usize) -> io::Result<Opened> {
+    share_out(name, workers, true)
+}
+
+/// Nobody serves the host's rings, so none of its frames reaches the wire.
+pub fn open_without_host(name: &str, workers: usize) -> io::Result<Opened> {
+    share_out(name, workers, false)
+}
+
+fn share_out(name: &str, workers: usize, serves_host: bool) -> io::Result<Opened> {
     let interface = links::list()?.into_iter().find(|interface| interface.name == name);
     let interface = interface.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no such interface"))?;
     let [transmit, receive] = netmap::count_rings(name)?;
@@ -20,21 +28,17 @@ pub fn open(name: &str, workers: usize) -> io::Result<Opened> {
         let pairs = transmit.min(receive);
         return Err(io::Error::other(format!("it has {pairs} queue(s), and each worker needs one; lower workers")));
     };
-    let is_chosen = |address: &IpAddr| !matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
-    let host_mac = interface.mac.filter(|_| interface.addresses.iter().any(is_chosen));
+    let host_mac = interface.mac.filter(|_| interface.own_address().is_some());
     let prepared = Prepared::new(name)?;
     let queue = |worker: u16| {
         let wire =
             (worker..receive).step_by(workers.into()).map(|number| Binding::Wire { number, sends: number < transmit });
-        let bindings = wire.chain([Binding::Host { number: worker }]);
+        let bindings = wire.chain(serves_host.then_some(Binding::Host { number: worker }));
         let bound = bindings.map(|binding| netmap::register(name, binding, workers)).collect::<io::Result<Vec<_>>>()?;
         let Registered { memory, memory_bytes, .. } = bound[0];
         let (places, descriptors) = bound.into_iter().map(|it| (it.place, it.descriptor)).unzip();
         let rings = Rings::Netmap(Share { memory, memory_bytes, places, host_mac });
-        Ok(Queue {
-            description: Description { interface: name.into(), mtu: interface.mtu as usize, rings },
-            descriptors,
-        })
+        Ok(Queue { description: Description::new(name, interface.mtu as usize, rings), descriptors })
     };
     let queues = (0..workers).map(queue).collect::<io::Result<_>>()?;
     Ok(Opened { driver: Driver::Netmap, zero_copy: true, queues, _held: Box::new(prepared) })

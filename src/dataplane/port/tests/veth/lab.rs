@@ -116,6 +116,7 @@ pub fn addresses(ipv6: bool, host: u16) -> Addresses {
 pub fn tcp(addresses: Addresses, source_port: u16, payload: &[u8]) -> Vec<u8> {
     let mut frame = Vec::new();
     Segment {
+        vlan: None,
         source_mac: [2; 6],
         destination_mac: [6; 6],
         addresses,

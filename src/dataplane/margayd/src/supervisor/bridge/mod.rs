@@ -15,12 +15,11 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
 use self::following::Follower;
-use self::wiring::{Wiring, interfaces, refusal, usable};
+use self::wiring::{Wiring, refusal, usable};
+pub(super) use self::wiring::{interfaces, port_driver};
 use crate::{describe, log};
 
 pub const LINKS: Token = Token(usize::MAX - 1);
-/// Bounds the answer to `ports`.
-const MAX_LISTED: usize = 1024;
 
 /// When dropped, it leaves the ports as `bridge.on_stop` says. The workers must be gone by then.
 #[derive(Default)]
@@ -107,10 +106,7 @@ impl Bridge {
         let mut all = interfaces()?;
         let gone: Vec<_> = self.settings.ports().filter(|name| find(&all, name).is_none()).collect();
         all.extend(gone.into_iter().map(|name| Interface { name: name.into(), ..Interface::default() }));
-        let mut ports: Vec<_> = all.iter().map(|interface| self.status_of(interface, &all)).collect();
-        ports.sort_by_key(|port| (port.pair.is_none(), port.pair, port.role));
-        ports.truncate(MAX_LISTED);
-        Ok(ports)
+        Ok(all.iter().map(|interface| self.status_of(interface, &all)).collect())
     }
 
     pub fn announce(&self) {
@@ -140,6 +136,8 @@ impl Bridge {
             frames_out: interface.frames_out,
             bytes_in: interface.bytes_in,
             bytes_out: interface.bytes_out,
+            present: interface.index != 0,
+            ..PortStatus::default()
         }
     }
 
@@ -208,6 +206,6 @@ fn set_up(port: &Interface, is_up: bool) {
     }
 }
 
-fn find<'a>(all: &'a [Interface], name: &str) -> Option<&'a Interface> {
+pub(super) fn find<'a>(all: &'a [Interface], name: &str) -> Option<&'a Interface> {
     all.iter().find(|interface| interface.name == name)
 }

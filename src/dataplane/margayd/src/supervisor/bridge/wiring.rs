@@ -1,7 +1,6 @@
 //! The open ports of one configuration, and what its workers share.
 
 use std::io;
-use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
@@ -117,13 +116,7 @@ impl OpenPort {
         workers: u16,
         earlier: Option<&OpenPort>,
     ) -> Result<OpenPort, String> {
-        let driver = match driver {
-            Driver::Auto => margay_port::Driver::Auto,
-            Driver::AfPacket => margay_port::Driver::AfPacket,
-            Driver::AfXdp => margay_port::Driver::AfXdp,
-            Driver::Netmap => margay_port::Driver::Netmap,
-        };
-        let opened = margay_port::open(&interface.name, driver, workers.into());
+        let opened = margay_port::open(&interface.name, port_driver(driver), workers.into());
         let mut opened =
             opened.map_err(|error| format!("cannot bridge (--bridge, bridge.pairs): {}", describe(&error)))?;
         let (queues, opened) = (std::mem::take(&mut opened.queues), Rc::new(opened));
@@ -149,9 +142,8 @@ pub fn usable<'a>(name: &str, all: &'a [Interface]) -> Result<&'a Interface, Str
         let known: Vec<_> = all.iter().filter(|it| it.mac.is_some()).map(|it| it.name.as_str()).take(16).collect();
         return Err(refusal(name, &format!("there is no such interface; this machine has [{}]", known.join(", "))));
     };
-    let is_own = |address: &&IpAddr| !matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
     let master = all.iter().find(|it| Some(it.index) == port.master && Some(*it) != fallback::holding(port, all));
-    let why = match (port.addresses.iter().find(is_own), master) {
+    let why = match (port.own_address(), master) {
         _ if port.mac.is_none() => "it is not an Ethernet interface".into(),
         (Some(address), _) => format!("it carries this box's own address {address}, which would become unreachable"),
         (_, Some(master)) => format!("it is a member of {}", master.name),
@@ -159,6 +151,15 @@ pub fn usable<'a>(name: &str, all: &'a [Interface]) -> Result<&'a Interface, Str
         _ => return Ok(port),
     };
     Err(refusal(name, &why))
+}
+
+pub fn port_driver(driver: Driver) -> margay_port::Driver {
+    match driver {
+        Driver::Auto => margay_port::Driver::Auto,
+        Driver::AfPacket => margay_port::Driver::AfPacket,
+        Driver::AfXdp => margay_port::Driver::AfXdp,
+        Driver::Netmap => margay_port::Driver::Netmap,
+    }
 }
 
 pub fn interfaces() -> Result<Vec<Interface>, String> {

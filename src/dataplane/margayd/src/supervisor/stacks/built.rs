@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
@@ -71,8 +70,7 @@ pub fn check_port(port: &StackPort) -> Result<Interface, String> {
     let all = links::list().map_err(|error| format!("cannot list the interfaces: {}", describe(&error)))?;
     let find = |name: &str| all.iter().find(|interface| interface.name == name);
     let found = find(&port.name).ok_or_else(|| format!("this machine has no port {}", port.name))?;
-    let is_own = |address: &&IpAddr| !matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
-    match (port.vlan, found.addresses.iter().find(is_own)) {
+    match (port.vlan, found.own_address()) {
         (None, Some(address)) => Err(format!("{} has the host's address {address}, which would be lost", port.name)),
         (None, _) if found.master.is_some() => Err(format!("{} is a member of a bridge or a bond", port.name)),
         (Some(_), _) if find(&port.interface()).is_some() => Err(format!("the host has {} already", port.interface())),

@@ -64,6 +64,29 @@ pub fn group(interface: &Interface, count: usize, steering: &[Instruction]) -> i
     Ok(sockets)
 }
 
+/// A socket for the incoming frames whose destination starts with these five bytes. Unlike a [`group`]'s members, such
+/// sockets come and go without disturbing each other.
+pub fn addressed(interface: &Interface, destination: [u8; 5]) -> io::Result<OwnedFd> {
+    let load = |size: u32, k| Instruction { code: (libc::BPF_LD | size | libc::BPF_ABS) as u16, jt: 0, jf: 0, k };
+    let expect = |k, jf| Instruction { code: (libc::BPF_JMP | libc::BPF_JEQ) as u16, jt: 0, jf, k };
+    let [first @ .., fifth] = destination;
+    let to_refusal = INCOMING.len() as u8 - 1;
+    let matching = [
+        load(libc::BPF_B, 4),
+        expect(fifth.into(), 2 + to_refusal),
+        load(libc::BPF_W, 0),
+        expect(u32::from_be_bytes(first), to_refusal),
+    ];
+    let socket = deaf_socket()?;
+    add_ring(socket.as_fd(), interface.mtu()).map_err(during("making the receive ring"))?;
+    // It only saves a clone of each frame sent: the filter refuses those too.
+    let _ = set_option(socket.as_fd(), SOL_PACKET, libc::PACKET_IGNORE_OUTGOING, 1);
+    bind_to(socket.as_fd(), interface, libc::ETH_P_ALL as u16)?;
+    set_program(socket.as_fd(), SOL_SOCKET, libc::SO_ATTACH_FILTER, &[matching, INCOMING].concat())?;
+    lock_programs(socket.as_fd())?;
+    Ok(socket)
+}
+
 /// A socket for a [`Sender`] alone.
 pub fn send_only(interface: &Interface) -> io::Result<OwnedFd> {
     let socket = deaf_socket()?;
