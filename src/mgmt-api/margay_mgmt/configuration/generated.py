@@ -94,18 +94,9 @@ class Management(BaseModel):
         extra="forbid",
     )
     clients: Annotated[list[str], Field(description="The networks that may use the management API; any if empty.")] = []
-
-
-class Mirror(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-    )
-    disk_mib: Annotated[
-        int, Field(description="The cap on the file and its rotated predecessors together.", ge=1, le=1073741824)
-    ] = 2048
-    file_mib: Annotated[int, Field(description="The size at which the file is rotated.", ge=1, le=1048576)] = 256
-    mtu: Annotated[int, Field(description="The largest IP packet in the mirror.", ge=576, le=65535)] = 1500
-    pcap: Annotated[str | None, Field(description="Write the plaintext to this pcapng file.")] = None
+    ports: Annotated[
+        list[str], Field(description="The interfaces that carry management. None of them can be given another role.")
+    ] = []
 
 
 class Parent(BaseModel):
@@ -134,6 +125,14 @@ class Pinning(BaseModel):
     failures: Annotated[
         int, Field(description="How many refusals make a suggestion, or earn the bypass.", ge=1, le=1000)
     ] = 3
+
+
+class PortMap(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    from_: Annotated[int, Field(alias="from", description="The origin's real port.", ge=1, le=65535)]
+    to: Annotated[int, Field(description="The port that is shown.", ge=1, le=65535)]
 
 
 class PortPair(BaseModel):
@@ -414,6 +413,136 @@ class List(BaseModel):
     url: Annotated[str | None, Field(description="Where the list is downloaded from, in place of a file.")] = None
 
 
+class Loop(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    driver: Annotated[
+        Literal["auto", "af_packet", "af_xdp", "netmap"], Field(description="How frames are read and written.")
+    ] = "auto"
+    enabled: Annotated[bool, Field(description="While it is off, flows do not cross this IPS.")] = True
+    group: Annotated[
+        str | None,
+        Field(
+            description="The loops of one group share the flows. Groups and lone loops are chained in the document's order."
+        ),
+    ] = None
+    heartbeat_millis: Annotated[
+        int,
+        Field(
+            description="The time between heartbeats. The IPS is dead after five unanswered in a row.", ge=10, le=10000
+        ),
+    ] = 200
+    hold_millis: Annotated[
+        int,
+        Field(
+            description="When a live IPS lets nothing of a flow through for this long, it has dropped the flow.",
+            ge=100,
+            le=600000,
+        ),
+    ] = 3000
+    inside: Annotated[
+        str, Field(description="The interface by which the client's bytes leave, and the origin's come back.")
+    ]
+    name: Annotated[str, Field(description="For rules and events: up to 32 of a-z, 0-9, `-` and `_`.")]
+    on_failure: Annotated[
+        Literal["closed", "open"],
+        Field(description='While the IPS is dead: `"closed"` refuses flows, and `"open"` lets them go on without it.'),
+    ] = "closed"
+    outside: Annotated[
+        str, Field(description="The interface by which the origin's bytes leave, and the client's come back.")
+    ]
+    port_map: Annotated[
+        list[PortMap], Field(description="Show the origin's port as another, such as 443 as 80.", validate_default=True)
+    ] = []
+    vlan: Annotated[int | None, Field(description="Tag each frame with this VLAN.", ge=1, le=4094)] = None
+
+
+class Mirror(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    client_mac: Annotated[
+        str | None, Field(description="The client's hardware address in the frames.", examples=["02:00:5e:10:00:01"])
+    ] = None
+    disk_mib: Annotated[
+        int, Field(description="The cap on the file and its rotated predecessors together.", ge=1, le=1073741824)
+    ] = 2048
+    file_mib: Annotated[int, Field(description="The size at which the file is rotated.", ge=1, le=1048576)] = 256
+    flow_bytes: Annotated[
+        int | None, Field(description="Mirror only this many bytes of each flow.", ge=1, le=1125899906842624)
+    ] = None
+    mtu: Annotated[int, Field(description="The largest IP packet in the mirror.", ge=576, le=65535)] = 1500
+    origin_mac: Annotated[
+        str | None, Field(description="The origin's hardware address in the frames.", examples=["02:00:5e:10:00:01"])
+    ] = None
+    pcap: Annotated[str | None, Field(description="Write the plaintext to this pcapng file.")] = None
+    port_map: Annotated[
+        list[PortMap], Field(description="Show the origin's port as another, such as 443 as 80.", validate_default=True)
+    ] = []
+    vlan: Annotated[int | None, Field(description="Tag each frame with this VLAN.", ge=1, le=4094)] = None
+
+
+class Output(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    address: Annotated[
+        str | None, Field(description='For `"vxlan"`: where to send. For `"pcap_over_ip"`: the reader to connect to.')
+    ] = None
+    allow_plaintext: Annotated[
+        bool, Field(description="The waiver that lets plaintext go to another host without TLS.")
+    ] = False
+    client_mac: Annotated[
+        str | None, Field(description="The client's hardware address in the frames.", examples=["02:00:5e:10:00:01"])
+    ] = None
+    clients: Annotated[list[str], Field(description="The networks that may read from `listen`.")] = []
+    driver: Annotated[
+        Literal["auto", "af_packet", "af_xdp", "netmap"], Field(description='For `"port"`: how frames are written.')
+    ] = "auto"
+    enabled: Annotated[bool, Field(description="Switching it off also stops the plaintext of open flows.")] = True
+    flow_bytes: Annotated[
+        int | None, Field(description="Mirror only this many bytes of each flow.", ge=1, le=1125899906842624)
+    ] = None
+    group: Annotated[str | None, Field(description="The outputs of one group share the flows.")] = None
+    hardware_address: Annotated[
+        str | None,
+        Field(
+            description='For `"port"`: the output is down while the interface has another address. Learned at first use if unset.',
+            examples=["02:00:5e:10:00:01"],
+        ),
+    ] = None
+    kind: Annotated[Literal["port", "vxlan", "pcap_over_ip"], Field(description="How the plaintext leaves.")] = "port"
+    listen: Annotated[
+        str | None, Field(description='For `"pcap_over_ip"`: serve readers here, in place of `address`.')
+    ] = None
+    mtu: Annotated[
+        int | None,
+        Field(
+            description="The largest IP packet. If unset: the port's MTU, 1450 for VXLAN (1430 over IPv6), or 1500.",
+            ge=576,
+            le=65535,
+        ),
+    ] = None
+    name: Annotated[str, Field(description="For rules and events: up to 32 of a-z, 0-9, `-` and `_`.")]
+    origin_mac: Annotated[
+        str | None, Field(description="The origin's hardware address in the frames.", examples=["02:00:5e:10:00:01"])
+    ] = None
+    port: Annotated[str | None, Field(description='For `"port"`: the interface. It must have no address.')] = None
+    port_map: Annotated[
+        list[PortMap], Field(description="Show the origin's port as another, such as 443 as 80.", validate_default=True)
+    ] = []
+    tls: Annotated[bool, Field(description='For `"pcap_over_ip"`: wrap the stream in TLS.')] = False
+    tls_ca: Annotated[str | None, Field(description="The roots that the reader's certificate must lead to.")] = None
+    tls_certificate: Annotated[str | None, Field(description="This box's certificate and chain.")] = None
+    tls_key: Annotated[str | None, Field(description="That certificate's key.")] = None
+    tls_name: Annotated[
+        str | None, Field(description="The name that the certificate at `address` must have, in place of that address.")
+    ] = None
+    vlan: Annotated[int | None, Field(description="Tag each frame with this VLAN.", ge=1, le=4094)] = None
+    vni: Annotated[int, Field(description='For `"vxlan"`: the network identifier.', ge=0, le=16777215)] = 1
+
+
 class Policy(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -472,7 +601,10 @@ class Rule(BaseModel):
     names: Annotated[list[str], Field(description="Patterns, as in a list.")] = []
     note: Annotated[str | None, Field(description="For people.")] = None
     outputs: Annotated[
-        list[Literal["pcap"]] | None, Field(description="Where the plaintext goes; everywhere if unset.")
+        list[str] | None,
+        Field(
+            description='Where the plaintext goes: names of outputs, loops and groups, `"pcap"` and `"capture"`. Everywhere if unset.'
+        ),
     ] = None
     ports: Annotated[list[Span1 | str], Field(description="The origin's port.", validate_default=True)] = []
     proof: Annotated[bool, Field(description="Whether a bypass by name needs the origin to prove that name.")] = True
@@ -515,9 +647,15 @@ class Config(BaseModel):
     inbound: Annotated[list[Inbound], Field(description="The organisation's own servers.", validate_default=True)] = []
     limits: Annotated[Limits | None, Field(description="Capacity and overload.")] = None
     lists: Annotated[list[List], Field(description="Named sets of patterns.", validate_default=True)] = []
+    loops: Annotated[
+        list[Loop], Field(description="Inline IPS devices that the plaintext must cross.", validate_default=True)
+    ] = []
     management: Annotated[Management | None, Field(description="The management API.")] = None
-    mirror: Annotated[Mirror | None, Field(description="The plaintext mirror.")] = None
+    mirror: Annotated[Mirror | None, Field(description="The plaintext mirror in rotating files.")] = None
     node: Annotated[str | None, Field(description="This box's name in events; the host name if unset.")] = None
+    outputs: Annotated[
+        list[Output], Field(description="Sensors that get a copy of the plaintext.", validate_default=True)
+    ] = []
     parent: Annotated[Parent | None, Field(description="The parent proxy.")] = None
     pinning: Annotated[Pinning | None, Field(description="Clients that pin certificates.")] = None
     policy: Annotated[Policy | None, Field(description="What becomes of flows that no rule matches.")] = None

@@ -789,7 +789,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the plaintext mirror's files */
+        /** List the mirror's files and the on-demand captures */
         get: operations["list_captures"];
         put?: never;
         post?: never;
@@ -810,6 +810,41 @@ export interface paths {
         get: operations["download_capture"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/capture": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the latest on-demand capture */
+        get: operations["get_capture"];
+        put?: never;
+        /** Start capturing the plaintext of matching flows */
+        post: operations["start_capture"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/capture/stop": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End the capture now, and keep its file */
+        post: operations["stop_capture"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1630,6 +1665,129 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/status/outputs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The state and totals of each output and loop in force */
+        get: operations["list_output_statuses"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/outputs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the draft's outputs, and how each stands */
+        get: operations["list_outputs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/outputs/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show an output */
+        get: operations["get_output"];
+        /** Add an output to the draft, or replace it */
+        put: operations["put_output"];
+        post?: never;
+        /** Remove an output from the draft */
+        delete: operations["remove_output"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/outputs/{name}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send a made-up flow to an output that is in force */
+        post: operations["send_test_to_output"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/loops": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the draft's loops in the order of their chain, and how each stands */
+        get: operations["list_loops"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/loops/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a loop */
+        get: operations["get_loop"];
+        /** Add a loop to the draft, or replace or move it */
+        put: operations["put_loop"];
+        post?: never;
+        /** Remove a loop from the draft */
+        delete: operations["remove_loop"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/loops/{name}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send a made-up flow through a loop that is in force, and await its return */
+        post: operations["send_test_through_loop"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/ports": {
         parameters: {
             query?: never;
@@ -1922,6 +2080,41 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/wiring": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Each port with its role in the draft, and the roles that it cannot have */
+        get: operations["get_wiring"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/wiring/{port}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Give a free port a role in the draft */
+        put: operations["assign_port"];
+        post?: never;
+        /** Free a port in the draft, with its pair, output or loop */
+        delete: operations["free_port"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1978,6 +2171,24 @@ export interface components {
             change: "raised" | "cleared";
             /** Detail */
             detail: string;
+        };
+        /** Assignment */
+        Assignment: {
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "management" | "bridge" | "mirror" | "loop";
+            /**
+             * Partner
+             * @description For a bridge or a loop: the outside port. This one is the inside.
+             */
+            partner?: string | null;
+            /**
+             * Name
+             * @description For a mirror or a loop: its name, if not the role's.
+             */
+            name?: string | null;
         };
         /** AuditItem */
         AuditItem: {
@@ -2382,9 +2593,67 @@ export interface components {
             modified: string;
             /**
              * Growing
-             * @description The mirror is writing to this file.
+             * @description Margay is writing to this file.
              */
             growing: boolean;
+        };
+        /**
+         * CaptureFilter
+         * @description A flow must match each of these that is not empty.
+         */
+        CaptureFilter: {
+            /**
+             * Clients
+             * @description Addresses or networks.
+             * @default []
+             */
+            clients?: string[];
+            /**
+             * Destinations
+             * @description Addresses or networks.
+             * @default []
+             */
+            destinations?: string[];
+            /**
+             * Ports
+             * @default []
+             */
+            ports?: number[];
+            /**
+             * Names
+             * @description As lines of a list, like `.example.com`.
+             * @default []
+             */
+            names?: string[];
+        };
+        /** CaptureRequest */
+        CaptureRequest: {
+            /**
+             * @default {
+             *       "clients": [],
+             *       "destinations": [],
+             *       "ports": [],
+             *       "names": []
+             *     }
+             */
+            filter?: components["schemas"]["CaptureFilter"];
+            /**
+             * Max Bytes
+             * @description It ends when its file has this size.
+             * @default 100000000
+             */
+            max_bytes?: number;
+            /**
+             * Seconds
+             * @description It ends after this long.
+             * @default 60
+             */
+            seconds?: number;
+        };
+        /** CaptureStatus */
+        CaptureStatus: {
+            /** @description The latest since the daemon started. */
+            capture: components["schemas"]["OnDemandCapture"] | null;
         };
         /** Certificate */
         Certificate: {
@@ -2516,15 +2785,27 @@ export interface components {
              * @default []
              */
             lists?: components["schemas"]["List"][];
+            /**
+             * Loops
+             * @description Inline IPS devices that the plaintext must cross.
+             * @default []
+             */
+            loops?: components["schemas"]["Loop"][];
             /** @description The management API. */
             management?: components["schemas"]["Management"] | null;
-            /** @description The plaintext mirror. */
+            /** @description The plaintext mirror in rotating files. */
             mirror?: components["schemas"]["Mirror"] | null;
             /**
              * Node
              * @description This box's name in events; the host name if unset.
              */
             node?: string | null;
+            /**
+             * Outputs
+             * @description Sensors that get a copy of the plaintext.
+             * @default []
+             */
+            outputs?: components["schemas"]["Output"][];
             /** @description The parent proxy. */
             parent?: components["schemas"]["Parent"] | null;
             /** @description Clients that pin certificates. */
@@ -2878,6 +3159,42 @@ export interface components {
              * @description Whether this caller has the rights that a commit needs.
              */
             may_commit: boolean;
+        };
+        /** DraftLoop */
+        DraftLoop: {
+            /** Name */
+            name: string;
+            /**
+             * State
+             * @description The draft, against what is in force.
+             * @enum {string}
+             */
+            state: "in_force" | "changed" | "added" | "removed";
+            /**
+             * Used By
+             * @description The draft's rules that name it or its group.
+             */
+            used_by: string[];
+            in_force: components["schemas"]["OutputStatus"] | null;
+            loop: components["schemas"]["Loop"];
+        };
+        /** DraftOutput */
+        DraftOutput: {
+            /** Name */
+            name: string;
+            /**
+             * State
+             * @description The draft, against what is in force.
+             * @enum {string}
+             */
+            state: "in_force" | "changed" | "added" | "removed";
+            /**
+             * Used By
+             * @description The draft's rules that name it or its group.
+             */
+            used_by: string[];
+            in_force: components["schemas"]["OutputStatus"] | null;
+            output: components["schemas"]["Output"];
         };
         /** DraftRule */
         DraftRule: {
@@ -3364,6 +3681,13 @@ export interface components {
             list_line: number | null;
             /** Notes */
             notes: string[];
+            /** Outputs */
+            outputs: components["schemas"]["FlowOutput"][];
+            /**
+             * Loops
+             * @description Those that it crossed, in the order of the client's bytes.
+             */
+            loops: string[];
             hello: components["schemas"]["FlowHello"] | null;
             client_handshake: components["schemas"]["FlowHandshake"] | null;
             origin_handshake: components["schemas"]["FlowHandshake"] | null;
@@ -3416,6 +3740,20 @@ export interface components {
             client_bytes: number;
             /** Origin Bytes */
             origin_bytes: number;
+        };
+        /** FlowOutput */
+        FlowOutput: {
+            /** Name */
+            name: string;
+            /** Bytes */
+            bytes: number;
+            /** Lost Bytes */
+            lost_bytes: number;
+            /**
+             * Capped Bytes
+             * @description Beyond the output's `flow_bytes`. They are not lost.
+             */
+            capped_bytes: number;
         };
         /** FlowRow */
         FlowRow: {
@@ -4007,6 +4345,72 @@ export interface components {
              */
             unreadable: number;
         };
+        /** Loop */
+        Loop: {
+            /**
+             * Driver
+             * @description How frames are read and written.
+             * @default auto
+             * @enum {string}
+             */
+            driver?: "auto" | "af_packet" | "af_xdp" | "netmap";
+            /**
+             * Enabled
+             * @description While it is off, flows do not cross this IPS.
+             * @default true
+             */
+            enabled?: boolean;
+            /**
+             * Group
+             * @description The loops of one group share the flows. Groups and lone loops are chained in the document's order.
+             */
+            group?: string | null;
+            /**
+             * Heartbeat Millis
+             * @description The time between heartbeats. The IPS is dead after five unanswered in a row.
+             * @default 200
+             */
+            heartbeat_millis?: number;
+            /**
+             * Hold Millis
+             * @description When a live IPS lets nothing of a flow through for this long, it has dropped the flow.
+             * @default 3000
+             */
+            hold_millis?: number;
+            /**
+             * Inside
+             * @description The interface by which the client's bytes leave, and the origin's come back.
+             */
+            inside: string;
+            /**
+             * Name
+             * @description For rules and events: up to 32 of a-z, 0-9, `-` and `_`.
+             */
+            name: string;
+            /**
+             * On Failure
+             * @description While the IPS is dead: `"closed"` refuses flows, and `"open"` lets them go on without it.
+             * @default closed
+             * @enum {string}
+             */
+            on_failure?: "closed" | "open";
+            /**
+             * Outside
+             * @description The interface by which the origin's bytes leave, and the client's come back.
+             */
+            outside: string;
+            /**
+             * Port Map
+             * @description Show the origin's port as another, such as 443 as 80.
+             * @default []
+             */
+            port_map?: components["schemas"]["PortMap"][];
+            /**
+             * Vlan
+             * @description Tag each frame with this VLAN.
+             */
+            vlan?: number | null;
+        };
         /** Management */
         Management: {
             /**
@@ -4015,9 +4419,21 @@ export interface components {
              * @default []
              */
             clients?: string[];
+            /**
+             * Ports
+             * @description The interfaces that carry management. None of them can be given another role.
+             * @default []
+             */
+            ports?: string[];
         };
         /** Mirror */
         Mirror: {
+            /**
+             * Client Mac
+             * @description The client's hardware address in the frames.
+             * @example 02:00:5e:10:00:01
+             */
+            client_mac?: string | null;
             /**
              * Disk Mib
              * @description The cap on the file and its rotated predecessors together.
@@ -4031,16 +4447,38 @@ export interface components {
              */
             file_mib?: number;
             /**
+             * Flow Bytes
+             * @description Mirror only this many bytes of each flow.
+             */
+            flow_bytes?: number | null;
+            /**
              * Mtu
              * @description The largest IP packet in the mirror.
              * @default 1500
              */
             mtu?: number;
             /**
+             * Origin Mac
+             * @description The origin's hardware address in the frames.
+             * @example 02:00:5e:10:00:01
+             */
+            origin_mac?: string | null;
+            /**
              * Pcap
              * @description Write the plaintext to this pcapng file.
              */
             pcap?: string | null;
+            /**
+             * Port Map
+             * @description Show the origin's port as another, such as 443 as 80.
+             * @default []
+             */
+            port_map?: components["schemas"]["PortMap"][];
+            /**
+             * Vlan
+             * @description Tag each frame with this VLAN.
+             */
+            vlan?: number | null;
         };
         /** NewToken */
         NewToken: {
@@ -4184,6 +4622,37 @@ export interface components {
             /** Has Client Secret */
             has_client_secret: boolean;
         };
+        /** OnDemandCapture */
+        OnDemandCapture: {
+            /** Id */
+            id: string;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "running" | "done";
+            /**
+             * File
+             * @description Its name under /captures.
+             */
+            file: string;
+            /** Bytes */
+            bytes: number;
+            filter: components["schemas"]["CaptureFilter"];
+            /** Max Bytes */
+            max_bytes: number;
+            /** Seconds */
+            seconds: number;
+            /**
+             * Started
+             * Format: date-time
+             */
+            started: string;
+            /** Stopped By */
+            stopped_by: ("request" | "bytes" | "time" | "error") | null;
+            /** Error */
+            error?: string | null;
+        };
         /** OpenFlows */
         OpenFlows: {
             /** Items */
@@ -4195,6 +4664,178 @@ export interface components {
             open: number;
             /** Truncated */
             truncated: boolean;
+        };
+        /** Output */
+        Output: {
+            /**
+             * Address
+             * @description For `"vxlan"`: where to send. For `"pcap_over_ip"`: the reader to connect to.
+             */
+            address?: string | null;
+            /**
+             * Allow Plaintext
+             * @description The waiver that lets plaintext go to another host without TLS.
+             * @default false
+             */
+            allow_plaintext?: boolean;
+            /**
+             * Client Mac
+             * @description The client's hardware address in the frames.
+             * @example 02:00:5e:10:00:01
+             */
+            client_mac?: string | null;
+            /**
+             * Clients
+             * @description The networks that may read from `listen`.
+             * @default []
+             */
+            clients?: string[];
+            /**
+             * Driver
+             * @description For `"port"`: how frames are written.
+             * @default auto
+             * @enum {string}
+             */
+            driver?: "auto" | "af_packet" | "af_xdp" | "netmap";
+            /**
+             * Enabled
+             * @description Switching it off also stops the plaintext of open flows.
+             * @default true
+             */
+            enabled?: boolean;
+            /**
+             * Flow Bytes
+             * @description Mirror only this many bytes of each flow.
+             */
+            flow_bytes?: number | null;
+            /**
+             * Group
+             * @description The outputs of one group share the flows.
+             */
+            group?: string | null;
+            /**
+             * Hardware Address
+             * @description For `"port"`: the output is down while the interface has another address. Learned at first use if unset.
+             * @example 02:00:5e:10:00:01
+             */
+            hardware_address?: string | null;
+            /**
+             * Kind
+             * @description How the plaintext leaves.
+             * @default port
+             * @enum {string}
+             */
+            kind?: "port" | "vxlan" | "pcap_over_ip";
+            /**
+             * Listen
+             * @description For `"pcap_over_ip"`: serve readers here, in place of `address`.
+             */
+            listen?: string | null;
+            /**
+             * Mtu
+             * @description The largest IP packet. If unset: the port's MTU, 1450 for VXLAN (1430 over IPv6), or 1500.
+             */
+            mtu?: number | null;
+            /**
+             * Name
+             * @description For rules and events: up to 32 of a-z, 0-9, `-` and `_`.
+             */
+            name: string;
+            /**
+             * Origin Mac
+             * @description The origin's hardware address in the frames.
+             * @example 02:00:5e:10:00:01
+             */
+            origin_mac?: string | null;
+            /**
+             * Port
+             * @description For `"port"`: the interface. It must have no address.
+             */
+            port?: string | null;
+            /**
+             * Port Map
+             * @description Show the origin's port as another, such as 443 as 80.
+             * @default []
+             */
+            port_map?: components["schemas"]["PortMap"][];
+            /**
+             * Tls
+             * @description For `"pcap_over_ip"`: wrap the stream in TLS.
+             * @default false
+             */
+            tls?: boolean;
+            /**
+             * Tls Ca
+             * @description The roots that the reader's certificate must lead to.
+             */
+            tls_ca?: string | null;
+            /**
+             * Tls Certificate
+             * @description This box's certificate and chain.
+             */
+            tls_certificate?: string | null;
+            /**
+             * Tls Key
+             * @description That certificate's key.
+             */
+            tls_key?: string | null;
+            /**
+             * Tls Name
+             * @description The name that the certificate at `address` must have, in place of that address.
+             */
+            tls_name?: string | null;
+            /**
+             * Vlan
+             * @description Tag each frame with this VLAN.
+             */
+            vlan?: number | null;
+            /**
+             * Vni
+             * @description For `"vxlan"`: the network identifier.
+             * @default 1
+             */
+            vni?: number;
+        };
+        /** OutputStatus */
+        OutputStatus: {
+            /** Name */
+            name: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "file" | "port" | "vxlan" | "pcap_over_ip" | "loop";
+            /** Group */
+            group?: string | null;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "up" | "down" | "off";
+            /**
+             * Detail
+             * @description Why it is down.
+             */
+            detail?: string | null;
+            /**
+             * Flows
+             * @description This and the next three are totals since the daemon started.
+             */
+            flows: number;
+            /** Bytes */
+            bytes: number;
+            /** Lost Bytes */
+            lost_bytes: number;
+            /**
+             * Dropped Flows
+             * @description Of a loop: the flows that its IPS stopped.
+             */
+            dropped_flows: number;
+            /**
+             * Round Trip Micros
+             * @description Of a loop's heartbeat.
+             */
+            round_trip_micros?: number | null;
         };
         /** Page[ActiveAlarm] */
         Page_ActiveAlarm_: {
@@ -4252,6 +4893,20 @@ export interface components {
             /** Next Cursor */
             next_cursor?: string | null;
         };
+        /** Page[DraftLoop] */
+        Page_DraftLoop_: {
+            /** Items */
+            items: components["schemas"]["DraftLoop"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
+        /** Page[DraftOutput] */
+        Page_DraftOutput_: {
+            /** Items */
+            items: components["schemas"]["DraftOutput"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
         /** Page[DraftRule] */
         Page_DraftRule_: {
             /** Items */
@@ -4284,6 +4939,13 @@ export interface components {
         Page_ListSummary_: {
             /** Items */
             items: components["schemas"]["ListSummary"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
+        /** Page[OutputStatus] */
+        Page_OutputStatus_: {
+            /** Items */
+            items: components["schemas"]["OutputStatus"][];
             /** Next Cursor */
             next_cursor?: string | null;
         };
@@ -4340,6 +5002,13 @@ export interface components {
         Page_UserInfo_: {
             /** Items */
             items: components["schemas"]["UserInfo"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
+        /** Page[WiredPort] */
+        Page_WiredPort_: {
+            /** Items */
+            items: components["schemas"]["WiredPort"][];
             /** Next Cursor */
             next_cursor?: string | null;
         };
@@ -4512,8 +5181,32 @@ export interface components {
              * @description Its place in bridge.pairs, from 0.
              */
             pair: number | null;
-            /** Role */
-            role: ("inside" | "outside") | null;
+            /**
+             * Role
+             * @description In force. The first two are the bridge's.
+             */
+            role: ("inside" | "outside" | "management" | "stack" | "mirror" | "loop_inside" | "loop_outside") | null;
+            /**
+             * Used By
+             * @description The name of its stack, output or loop.
+             */
+            used_by?: string | null;
+            /**
+             * Present
+             * @description False if it is configured, but gone or within its stack.
+             * @default true
+             */
+            present?: boolean;
+            /**
+             * Fault
+             * @description Why a mirror or loop port is not in use.
+             */
+            fault?: string | null;
+            /**
+             * Tied Mac
+             * @description The hardware address that a mirror port must have.
+             */
+            tied_mac?: string | null;
             /** Driver */
             driver: string | null;
             /** Zero Copy */
@@ -4530,6 +5223,19 @@ export interface components {
             /** Bytes Out */
             bytes_out: number;
         };
+        /** PortMap */
+        PortMap: {
+            /**
+             * From
+             * @description The origin's real port.
+             */
+            from: number;
+            /**
+             * To
+             * @description The port that is shown.
+             */
+            to: number;
+        };
         /** PortPair */
         PortPair: {
             /**
@@ -4542,6 +5248,23 @@ export interface components {
              * @description The interface towards the origins.
              */
             outside: string;
+        };
+        /** PortUse */
+        PortUse: {
+            /** Role */
+            role: ("management" | "bridge" | "mirror" | "loop") | "stack";
+            /**
+             * Name
+             * @description Of the output, loop or stack.
+             */
+            name?: string | null;
+            /** Side */
+            side?: ("inside" | "outside") | null;
+            /**
+             * Partner
+             * @description The other port of its pair or loop.
+             */
+            partner?: string | null;
         };
         /**
          * ProblemDetails
@@ -5073,9 +5796,9 @@ export interface components {
             note?: string | null;
             /**
              * Outputs
-             * @description Where the plaintext goes; everywhere if unset.
+             * @description Where the plaintext goes: names of outputs, loops and groups, `"pcap"` and `"capture"`. Everywhere if unset.
              */
-            outputs?: "pcap"[] | null;
+            outputs?: string[] | null;
             /**
              * Ports
              * @description The origin's port.
@@ -5468,6 +6191,14 @@ export interface components {
              */
             port?: number;
         };
+        /** TestFlow */
+        TestFlow: {
+            /**
+             * Marker
+             * @description The flow is `GET /MARKER`, from 192.0.2.1 to 192.0.2.2:80.
+             */
+            marker: string;
+        };
         /** Timeouts */
         Timeouts: {
             /**
@@ -5799,6 +6530,22 @@ export interface components {
             broken_at?: number | null;
             /** Problem */
             problem?: string | null;
+        };
+        /** WiredPort */
+        WiredPort: {
+            /** Name */
+            name: string;
+            /** @description Null if the configuration names a port that the box lacks. */
+            interface: components["schemas"]["Port"] | null;
+            drafted: components["schemas"]["PortUse"] | null;
+            in_force: components["schemas"]["PortUse"] | null;
+            /**
+             * Refusals
+             * @description Each role that it cannot be given now, with the reason.
+             */
+            refusals: {
+                [key: string]: string;
+            };
         };
     };
     responses: never;
@@ -7719,6 +8466,97 @@ export interface operations {
                 };
                 content: {
                     "*/*": string;
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_capture: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CaptureStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    start_capture: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CaptureRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CaptureStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    stop_capture: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CaptureStatus"];
                 };
             };
             /** @description A problem */
@@ -9770,6 +10608,360 @@ export interface operations {
             };
         };
     };
+    list_output_statuses: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_OutputStatus_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    list_outputs: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_DraftOutput_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_output: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftOutput"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    put_output: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Output"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftOutput"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    remove_output: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    send_test_to_output: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TestFlow"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    list_loops: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_DraftLoop_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_loop: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftLoop"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    put_loop: {
+        parameters: {
+            query?: {
+                /** @description In the chain. If left out: where it is, or last. */
+                position?: number | null;
+            };
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Loop"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftLoop"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    remove_loop: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    send_test_through_loop: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TestFlow"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
     list_ports: {
         parameters: {
             query?: never;
@@ -10370,6 +11562,105 @@ export interface operations {
             path: {
                 which: "extra_roots" | "distrusted" | "intermediates";
                 sha256: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_wiring: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_WiredPort_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    assign_port: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                port: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Assignment"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_WiredPort_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    free_port: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                port: string;
             };
             cookie?: never;
         };
