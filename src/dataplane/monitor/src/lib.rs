@@ -1,7 +1,10 @@
 //! Plaintext as packets for monitoring tools.
 
 mod flow;
-mod mirror;
+pub mod inline;
+mod port_map;
+mod sharing;
 
-pub use flow::{MARKER_MACS, MirrorFlow};
-pub use mirror::Mirror;
+pub use flow::{Framing, MARKER_MACS, MirrorFlow};
+pub use port_map::{PortMapper, Shown};
+pub use sharing::{flow_hash, rendezvous};

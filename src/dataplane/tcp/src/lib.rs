@@ -2,6 +2,7 @@
 
 mod cookies;
 mod pool;
+mod reach;
 mod receive;
 mod send;
 mod socket;
@@ -10,7 +11,8 @@ mod wheel;
 
 pub use cookies::{Cookie, Cookies};
 pub use pool::{Chunk, HEADROOM, LARGEST_CHUNK, Pool};
-pub use socket::{Emit, Error, Read, Setup, Socket, State, reset_for};
+pub use send::MOST_PARTS;
+pub use socket::{Counts, Emit, Error, Read, Setup, Socket, State, reset_for};
 pub use wheel::{Timer, Wheel};
 
 /// For a peer that names none (RFC 9293).

@@ -1,6 +1,7 @@
 //! Buffers in three sizes, shared by the sockets of one worker.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 /// The room before a [`Chunk`]'s bytes: enough for the largest TLS record.
@@ -71,6 +72,18 @@ impl Pool {
 
     pub fn recycle(&mut self, chunk: Chunk) {
         drop(chunk);
+    }
+
+    /// Adds `bytes` to the last of `chunks`, and to as many new ones as it takes.
+    pub fn append(&mut self, chunks: &mut VecDeque<Chunk>, mut bytes: &[u8]) {
+        if let Some(last) = chunks.back_mut() {
+            bytes = last.0.fill(bytes);
+        }
+        while !bytes.is_empty() {
+            let mut buffer = self.take(Size::Large);
+            bytes = buffer.fill(bytes);
+            chunks.push_back(Chunk(buffer));
+        }
     }
 
     pub(crate) fn pressure(&self) -> Pressure {

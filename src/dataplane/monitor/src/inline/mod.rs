@@ -125,6 +125,16 @@ impl Loop {
         self.table.get(passage).map_or(0, |entry| entry.crossing.outstanding(from))
     }
 
+    /// What [`Loop::read`] would say with [`Returned::Stopped`], for a caller that cannot read now.
+    pub fn verdict(&self, passage: Passage) -> Option<Verdict> {
+        self.table.get(passage)?.crossing.verdict()
+    }
+
+    /// Whether it has failed open; see [`News::Released`].
+    pub fn is_released(&self, passage: Passage) -> bool {
+        self.table.get(passage).is_some_and(|entry| entry.crossing.is_released())
+    }
+
     /// Takes all of `bytes`, with room or without.
     pub fn write(&mut self, passage: Passage, from: Side, bytes: &[u8]) {
         self.table.change(passage, |crossing| crossing.write(from, bytes, &mut self.pool));
@@ -143,7 +153,7 @@ impl Loop {
 
     /// Every passage must be closed, however it ended. Unless both its ends came back, the IPS sees resets.
     pub fn close(&mut self, passage: Passage) {
-        self.table.close(passage);
+        self.table.change(passage, Crossing::close);
     }
 
     /// Takes a frame that arrived on the inside ([`Side::Client`]) or outside port. What is not ours is ignored.
@@ -156,9 +166,8 @@ impl Loop {
         let Some((header, payload)) = layout.tcp(frame) else {
             return self.heartbeat.receive(port, frame, &layout, now);
         };
-        if let Some(passage) = self.table.find(Tuple::arriving(port, path.addresses, &header)) {
-            self.table.change(passage, |crossing| crossing.receive(port, &header, payload, now, &mut self.pool));
-        }
+        let tuple = Tuple::arriving(port, path.addresses, &header);
+        self.table.change_at(tuple, |crossing| crossing.receive(port, &header, payload, now, &mut self.pool));
     }
 
     /// Does not wait for the heartbeat, as when the ports are gone. An answered heartbeat brings the loop up again.

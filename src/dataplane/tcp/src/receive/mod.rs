@@ -11,6 +11,7 @@ use unread::Unread;
 use window::Tuner;
 
 use crate::pool::Pressure;
+use crate::reach::Reach;
 use crate::units::{MILLISECOND, Micros, NEVER, Numbering, Offset, SECOND, is_before};
 use crate::{Chunk, DEFAULT_MSS, LEAST_MSS, Pool};
 
@@ -66,7 +67,7 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn new(syn: &Header, local_mss: u16, now: Micros) -> Receiver {
+    pub fn new(syn: &Header, local_mss: u16, reach: Reach, now: Micros) -> Receiver {
         Receiver {
             numbering: Numbering::after_syn(syn.sequence),
             edge: SYN_WINDOW.into(),
@@ -77,6 +78,7 @@ impl Receiver {
             recent_timestamp: syn.options.timestamps.map(|(theirs, _)| theirs),
             recent_timestamp_at: now,
             ack_due: NEVER,
+            tuner: Tuner::new(reach),
             ..Receiver::default()
         }
     }
@@ -95,6 +97,11 @@ impl Receiver {
 
     pub fn next_sequence(&self) -> u32 {
         self.numbering.sequence(self.next)
+    }
+
+    /// The bytes that came in order with any FIN, and those that are unread.
+    pub fn counts(&self) -> (Offset, usize) {
+        (self.next, self.unread.len())
     }
 
     pub fn has_data(&self) -> bool {

@@ -1,9 +1,9 @@
 //! How much the peer may send: a window that grows with the rate at which the stream is read.
 
 use crate::pool::Pressure;
+use crate::reach::Reach;
 use crate::units::{Micros, Offset};
 
-const INITIAL: Offset = 256 << 10;
 const LARGEST: Offset = 6 << 20;
 const UNDER_PRESSURE: Offset = 16 << 10;
 /// A sender in slow start doubles each round trip, and our measure is a round trip old.
@@ -13,6 +13,7 @@ const SHORTEST_PERIOD: Micros = 500;
 
 #[derive(Default)]
 pub struct Tuner {
+    reach: Reach,
     wanted: u32,
     echo_time: u32,
     period_start: Micros,
@@ -20,6 +21,10 @@ pub struct Tuner {
 }
 
 impl Tuner {
+    pub fn new(reach: Reach) -> Tuner {
+        Tuner { reach, ..Tuner::default() }
+    }
+
     pub fn note_read(&mut self, length: usize) {
         self.read_in_period += length as Offset;
     }
@@ -40,7 +45,7 @@ impl Tuner {
             (self.wanted, self.period_start) = (self.wanted.max(wanted.min(LARGEST) as u32), now);
         }
         match pressure {
-            Pressure::None => INITIAL.max(self.wanted.into()),
+            Pressure::None => self.reach.initial_window().max(self.wanted.into()),
             Pressure::High => UNDER_PRESSURE.max(2 * mss),
             Pressure::Exhausted => mss,
         }

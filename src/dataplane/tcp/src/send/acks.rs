@@ -141,7 +141,7 @@ impl Sender {
         self.queue.drop_before(offset);
         (self.acknowledged, self.progressed) = (offset, true);
         (self.doublings, self.unanswered_timeouts, self.duplicate_acks) = (0, 0, 0);
-        self.timeout_at = if offset < self.next { now + self.round_trip.timeout(0) } else { NEVER };
+        self.timeout_at = if offset < self.next { now + self.timeout(0) } else { NEVER };
         // No D-SACK came for the probe, so it repaired a loss.
         if self.repeated_by_probe.take_if(|probe_end| offset > *probe_end).is_some() {
             if self.is_congested() {

@@ -1,14 +1,12 @@
 //! The congestion window, by CUBIC (RFC 9438).
 
+use crate::reach::Reach;
 use crate::units::{Micros, NEVER, Offset, SECOND};
 
 const C: f32 = 0.4;
 const BETA: f32 = 0.7;
 /// Grows the window as fast as Reno would, given the gentler decrease.
 const ALPHA: f32 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
-/// RFC 6928.
-const INITIAL_SEGMENTS: f32 = 10.0;
-const LEAST_SEGMENTS: f32 = 2.0;
 /// Far above what the send buffer allows, and still precise in an `f32`.
 const MOST_SEGMENTS: f32 = 65536.0;
 
@@ -22,12 +20,13 @@ pub struct Cubic {
     seconds_to_plateau: f32,
     reno_window: f32,
     epoch: Micros,
+    reach: Reach,
 }
 
 impl Cubic {
-    pub fn new() -> Cubic {
-        let (window, threshold) = (INITIAL_SEGMENTS, MOST_SEGMENTS);
-        Cubic { window, threshold, plateau: 0.0, seconds_to_plateau: 0.0, reno_window: 0.0, epoch: NEVER }
+    pub fn new(reach: Reach) -> Cubic {
+        let (window, threshold) = (reach.initial_segments(), MOST_SEGMENTS);
+        Cubic { window, threshold, plateau: 0.0, seconds_to_plateau: 0.0, reno_window: 0.0, epoch: NEVER, reach }
     }
 
     pub fn bytes(&self, mss: Offset) -> Offset {
@@ -65,7 +64,7 @@ impl Cubic {
     pub fn reduce(&mut self) {
         // Losing ground twice means that a new flow needs room.
         self.plateau = if self.window < self.plateau { self.window * (1.0 + BETA) / 2.0 } else { self.window };
-        self.threshold = LEAST_SEGMENTS.max(self.window * BETA);
+        self.threshold = self.reach.least_segments().max(self.window * BETA);
         (self.window, self.epoch) = (self.threshold, NEVER);
     }
 
@@ -76,7 +75,8 @@ impl Cubic {
     /// Halves the window for each timeout spent idle (RFC 2861).
     pub fn decay(&mut self, timeouts: u64) {
         self.threshold = self.threshold.max(0.75 * self.window);
-        self.window = (self.window * 0.5f32.powi(timeouts.min(32) as i32)).max(self.window.min(INITIAL_SEGMENTS));
+        self.window =
+            (self.window * 0.5f32.powi(timeouts.min(32) as i32)).max(self.window.min(self.reach.initial_segments()));
         self.pause();
     }
 

@@ -13,6 +13,7 @@ mod transmit;
 use cubic::Cubic;
 use losses::Losses;
 use margay_wire::tcp::Header;
+pub use queue::MOST_PARTS;
 use queue::Queue;
 use rack::Rack;
 use round_trip::RoundTrip;
@@ -21,6 +22,7 @@ pub use timers::TimedOut;
 pub use transmit::Segment;
 
 use crate::pool::Pressure;
+use crate::reach::Reach;
 use crate::units::{Micros, NEVER, Numbering, Offset};
 use crate::{DEFAULT_MSS, LARGEST_WINDOW_SCALE, LEAST_MSS, Pool};
 
@@ -33,6 +35,7 @@ const LARGEST_BUFFER: Offset = 6 << 20;
 const BUFFER_UNDER_PRESSURE: Offset = 16 << 10;
 
 pub struct Sender {
+    reach: Reach,
     numbering: Numbering,
     queue: Queue,
     scoreboard: Scoreboard,
@@ -106,6 +109,7 @@ struct Undo {
 impl Sender {
     pub fn new(initial_sequence: u32) -> Sender {
         Sender {
+            reach: Reach::Internet,
             numbering: Numbering::after_syn(initial_sequence),
             queue: Queue::default(),
             scoreboard: Scoreboard::default(),
@@ -123,7 +127,7 @@ impl Sender {
             path_mss: DEFAULT_MSS,
             path_narrowed_at: NEVER,
             round_trip: RoundTrip::default(),
-            congestion: Cubic::new(),
+            congestion: Cubic::new(Reach::Internet),
             losses: Losses::default(),
             window_used_until: 0,
             rack: Rack::default(),
@@ -144,6 +148,23 @@ impl Sender {
             progressed: false,
             retransmissions: 0,
         }
+    }
+
+    pub fn set_reach(&mut self, reach: Reach) {
+        (self.reach, self.congestion) = (reach, Cubic::new(reach));
+    }
+
+    pub fn reach(&self) -> Reach {
+        self.reach
+    }
+
+    /// The bytes written, those sent with any FIN, and whether the stream is shut.
+    pub fn counts(&self) -> (Offset, Offset, bool) {
+        (self.queue.end(), self.next, self.is_shut)
+    }
+
+    pub fn written_since(&self, offset: Offset, visit: impl FnMut(&[u8])) {
+        self.queue.since(offset).for_each(visit);
     }
 
     pub fn synchronize(&mut self, syn: &Header, local_mss: u16, timestamp_offset: u32) {

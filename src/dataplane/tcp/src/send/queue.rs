@@ -6,7 +6,7 @@ use crate::Pool;
 use crate::pool::{Buffer, Size};
 use crate::units::Offset;
 
-/// Only the first buffer is ever small, so 64 KiB lie in no more than these.
+/// The most parts of an emitted payload: only the first buffer is ever small, so 64 KiB lie in no more than these.
 pub const MOST_PARTS: usize = 6;
 
 #[derive(Default)]
@@ -40,6 +40,10 @@ impl Queue {
             self.buffers = VecDeque::new();
         }
         while self.buffers.pop_front_if(|(start, buffer)| *start + buffer.len() as Offset <= offset).is_some() {}
+    }
+
+    pub fn since(&self, offset: Offset) -> impl Iterator<Item = &[u8]> {
+        self.buffers.iter().filter_map(move |(start, buffer)| buffer.bytes().get((offset - start).max(0) as usize..))
     }
 
     /// The bytes between two offsets that are at most 64 KiB apart.

@@ -1,11 +1,9 @@
 //! The round-trip time, and the retransmission timeout that follows from it (RFC 6298).
 
-use crate::units::{MILLISECOND, Micros, SECOND};
+use crate::reach::Reach;
+use crate::units::{Micros, SECOND};
 
-const INITIAL_TIMEOUT: Micros = SECOND;
 const LONGEST_TIMEOUT: Micros = 60 * SECOND;
-/// The longest that a peer is taken to delay an ACK. As in Linux, it is also the timeout's least margin.
-pub const PEER_ACK_DELAY: Micros = 200 * MILLISECOND;
 /// A route may have grown longer since.
 const MINIMUM_LIFE: Micros = 300 * SECOND;
 
@@ -38,11 +36,11 @@ impl RoundTrip {
         self.minimum.into()
     }
 
-    pub fn timeout(&self, doublings: u8) -> Micros {
+    pub fn timeout(&self, doublings: u8, reach: Reach) -> Micros {
         let timeout = match self.smoothed() {
-            0 => INITIAL_TIMEOUT,
-            smoothed => smoothed + PEER_ACK_DELAY.max(4 * Micros::from(self.variation)),
+            0 => reach.initial_timeout(),
+            smoothed => smoothed + reach.timeout_margin().max(4 * Micros::from(self.variation)),
         };
-        LONGEST_TIMEOUT.min(timeout << doublings.min(16))
+        (timeout << doublings.min(16)).min(reach.longest_timeout().max(timeout)).min(LONGEST_TIMEOUT)
     }
 }

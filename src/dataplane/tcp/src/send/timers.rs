@@ -1,8 +1,8 @@
 //! What the sender does when no acknowledgement comes.
 
-use super::round_trip::PEER_ACK_DELAY;
 use super::{LOSS_PROBES, Sender};
 use crate::DEFAULT_MSS;
+use crate::reach::Reach;
 use crate::units::{MILLISECOND, Micros, NEVER, Offset, SECOND};
 
 /// About five minutes.
@@ -21,13 +21,17 @@ impl Sender {
         self.timeout_at.min(self.probe_at).min(self.reordering_ends_at)
     }
 
+    pub(super) fn timeout(&self, doublings: u8) -> Micros {
+        self.round_trip.timeout(doublings, self.reach)
+    }
+
     pub fn run_timers(&mut self, now: Micros) -> Result<(), TimedOut> {
         if self.has_news || now >= self.reordering_ends_at {
             self.detect_losses(now);
         }
         if now >= self.probe_at {
             (self.probe_at, self.wants_probe, self.probes_left) = (NEVER, true, self.probes_left.saturating_sub(1));
-            self.timeout_at = now + self.round_trip.timeout(self.doublings);
+            self.timeout_at = now + self.timeout(self.doublings);
         } else if now >= self.timeout_at {
             self.time_out(now)?;
         }
@@ -41,8 +45,10 @@ impl Sender {
         if self.unanswered_timeouts == MOST_TIMEOUTS {
             return Err(TimedOut);
         }
-        (self.unanswered_timeouts, self.doublings) = (self.unanswered_timeouts + 1, self.doublings.saturating_add(1));
-        self.timeout_at = now + self.round_trip.timeout(self.doublings);
+        // On a local wire, the owner decides when to give up, and the MTU is known.
+        self.unanswered_timeouts += u8::from(self.reach == Reach::Internet);
+        self.doublings = self.doublings.saturating_add(1);
+        self.timeout_at = now + self.timeout(self.doublings);
         if self.next == self.acknowledged {
             self.ask_for_ack();
             return Ok(());
@@ -62,7 +68,7 @@ impl Sender {
 
     /// Unlike RFC 8985, this also probes during recovery, where a lost retransmission would cost a timeout.
     pub(super) fn arm_probe(&mut self, now: Micros) {
-        let margin = if self.next - self.acknowledged <= self.mss() { PEER_ACK_DELAY } else { PROBE_MARGIN };
+        let margin = if self.next - self.acknowledged <= self.mss() { self.reach.ack_delay() } else { PROBE_MARGIN };
         let wait = match self.round_trip.smoothed() {
             0 => SECOND,
             smoothed => 2 * smoothed + margin,

@@ -30,7 +30,7 @@ impl Sender {
         let outcome = self.send_all(now, largest_payload.min(LARGEST_BURST) as Offset, emit);
         let is_waiting = self.next > self.acknowledged || (self.next < self.stream_end() && outcome.is_ok());
         if is_waiting && self.timeout_at == NEVER {
-            self.timeout_at = now + self.round_trip.timeout(self.doublings);
+            self.timeout_at = now + self.timeout(self.doublings);
         }
         if self.last_sent_at == now {
             self.arm_probe(now);
@@ -43,7 +43,7 @@ impl Sender {
     }
 
     fn send_all(&mut self, now: Micros, largest_payload: Offset, emit: &mut Emit<'_>) -> Result<(), PortFull> {
-        let (idle, timeout) = (now - self.last_sent_at, self.round_trip.timeout(0));
+        let (idle, timeout) = (now - self.last_sent_at, self.timeout(0));
         if self.next == self.acknowledged && idle > timeout {
             self.congestion.decay(idle / timeout);
         }
@@ -91,7 +91,7 @@ impl Sender {
                 recovery.has_resent = true;
             }
             if span.start == self.acknowledged {
-                self.timeout_at = now + self.round_trip.timeout(self.doublings);
+                self.timeout_at = now + self.timeout(self.doublings);
             }
         }
         Ok(())

@@ -26,7 +26,7 @@ impl Socket {
     }
 
     pub(super) fn synchronize(&mut self, syn: &Header, now: Micros) {
-        self.receiver = Receiver::new(syn, self.local_mss, now);
+        self.receiver = Receiver::new(syn, self.local_mss, self.sender.reach(), now);
         self.sender.synchronize(syn, self.local_mss, self.timestamp_offset);
     }
 

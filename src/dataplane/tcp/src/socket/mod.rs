@@ -1,12 +1,14 @@
 //! One end of a connection, as its user sees it.
 
 mod input;
+mod local;
 mod output;
 
 use std::time::{Duration, Instant};
 
 use margay_wire::tcp::Header;
 
+pub use local::Counts;
 pub use output::{Emit, reset_for};
 
 use crate::receive::Receiver;

@@ -7,6 +7,7 @@ use margay_wire::tcp::{Header, Options};
 
 use super::{Error, Reset, Socket, State};
 use crate::Pool;
+use crate::reach::Reach;
 use crate::receive::{SYN_WINDOW, WINDOW_SCALE};
 use crate::send::{Segment, TimedOut};
 use crate::units::{MILLISECOND, Micros, NEVER, SECOND};
@@ -14,6 +15,7 @@ use crate::units::{MILLISECOND, Micros, NEVER, SECOND};
 /// Repeats of a SYN and of a SYN-ACK, a second apart at first and doubling: 127 and 63 seconds in all.
 const SYN_REPEATS: u8 = 6;
 const SYN_ACK_REPEATS: u8 = 5;
+const LOCAL_SYN_DOUBLINGS: u8 = 2;
 const KEEP_ALIVE_PROBES: u8 = 4;
 const LONGEST_KEEP_ALIVE_INTERVAL: Micros = 15 * SECOND;
 const FULL_PORT_WAIT: Micros = MILLISECOND;
@@ -67,6 +69,10 @@ impl Socket {
 
     fn state_expired(&mut self) {
         match (self.state, self.syn_timeouts) {
+            (State::Connecting | State::Accepting, _) if self.sender.reach() == Reach::Local => {
+                (self.syn_wanted, self.state_due) = (true, NEVER);
+                self.syn_timeouts = (self.syn_timeouts + 1).min(LOCAL_SYN_DOUBLINGS);
+            }
             (State::Connecting, ..SYN_REPEATS) | (State::Accepting, ..SYN_ACK_REPEATS) => {
                 (self.syn_wanted, self.state_due) = (true, NEVER);
                 self.syn_timeouts += 1;
@@ -113,7 +119,7 @@ impl Socket {
         let opens = self.state == State::Connecting;
         if opens {
             (header.flags, header.acknowledgement) = (0, 0);
-            header.options.timestamps = Some((self.timestamp(now), 0));
+            header.options.timestamps = (self.sender.reach() == Reach::Internet).then(|| (self.timestamp(now), 0));
         }
         header.flags |= SYN;
         header.options.mss = Some(self.local_mss);
@@ -124,7 +130,7 @@ impl Socket {
         }
         self.sender.retransmissions += u32::from(self.syns_sent > 0);
         (self.syn_wanted, self.syn_sent_at, self.syns_sent) = (false, now, self.syns_sent.saturating_add(1));
-        self.state_due = self.state_due.min(now + (SECOND << self.syn_timeouts));
+        self.state_due = self.state_due.min(now + (self.sender.reach().initial_timeout() << self.syn_timeouts));
         true
     }
 
