@@ -1,6 +1,7 @@
 //! All that a worker's flows share, whichever engine carries them.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use margay_flow::{Authorities, Settings, Shared};
 use margay_model::counters::Counters;
@@ -10,9 +11,10 @@ use margay_model::message::signer::Issuers;
 use margay_tls::ErrorStack;
 
 use crate::leaves::Leaves;
+use crate::looping::Loops;
 use crate::names::Names;
+use crate::outputs::Outputs;
 use crate::reports::Reports;
-use crate::tap::Tap;
 use crate::waiting::Waiting;
 
 pub struct Services {
@@ -21,8 +23,9 @@ pub struct Services {
     pub counters: Counters,
     pub leaves: Leaves,
     pub names: Names,
+    pub loops: Loops,
     pub lookups: Waiting<Lookup, ToFetcher>,
-    pub tap: Tap,
+    pub outputs: Outputs,
     /// Batches of pcapng blocks from `bridge.tap`. The worker takes them after every turn.
     pub captured: Vec<Vec<u8>>,
     pub reports: Reports,
@@ -37,8 +40,9 @@ impl Services {
             counters: Counters::default(),
             leaves: Leaves::default(),
             names: Names::default(),
+            loops: Loops::default(),
             lookups: Waiting::default(),
-            tap: Tap::default(),
+            outputs: Outputs::new(worker),
             captured: Vec::new(),
             reports: Reports::new(worker),
             settings: None,
@@ -50,7 +54,8 @@ impl Services {
             self.leaves.forget();
         }
         self.shared.findings.forget_failures();
-        self.tap.configure(&settings.config);
+        self.outputs.configure(&settings.config);
+        self.loops.configure(&settings.config, Instant::now());
         self.settings = Some(Rc::new(settings));
     }
 
@@ -62,13 +67,15 @@ impl Services {
 
     pub(crate) fn has_news(&self) -> bool {
         let nothing = Counters::default();
-        self.counters != nothing || self.shared.counters != nothing || !self.shared.lessons.is_empty()
+        self.outputs.has_news() || self.counters != nothing || self.shared.counters != nothing || !self.shared.lessons.is_empty() || self.loops.has_news()
     }
 
     /// All that was counted since the last call.
     pub fn take_counters(&mut self) -> Counters {
         let mut counters = std::mem::take(&mut self.counters);
         counters.merge(&std::mem::take(&mut self.shared.counters));
+        counters.merge(&std::mem::take(&mut self.loops.counters));
+        counters.merge(&std::mem::take(&mut self.outputs.counters));
         counters
     }
 

@@ -6,69 +6,104 @@ use margay_model::{Side, Sides};
 use margay_wire::packet::flag::{ACK, FIN, PSH, RST, SYN};
 use margay_wire::packet::{Addresses, Mac, Segment, TCP_HEADER};
 
+use crate::sharing::scramble;
+
 /// Locally administered addresses ("MRGY") that tell decrypted frames from real ones.
 pub const MARKER_MACS: Sides<Mac> =
     Sides { client: [0x02, b'M', b'R', b'G', b'Y', 0x01], origin: [0x02, b'M', b'R', b'G', b'Y', 0x02] };
 
-/// Every IP host must take a packet of this size.
-const MIN_MTU: u16 = 576;
 const WINDOW: u16 = u16::MAX;
 const WINDOW_SCALE: u8 = 7;
 /// Half the unscaled window, so that it never looks full, even to a sensor that missed the handshake.
 const MAX_UNACKNOWLEDGED: usize = 32 * 1024;
 
+/// How an output wants its frames. A flow keeps none of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Framing {
+    pub macs: Sides<Mac>,
+    pub vlan: Option<u16>,
+    pub mtu: u16,
+    /// Each burst comes as one segment, which the port cuts to [`Framing::segment_size`].
+    pub whole_bursts: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct MirrorFlow {
     /// From the client to the origin.
     addresses: Addresses,
-    segment_size: u16,
     ends: Sides<End>,
 }
 
 #[derive(Clone, Debug)]
 struct End {
     port: u16,
+    first_sequence: u32,
     next_sequence: u32,
     identification: u16,
     closed: bool,
 }
 
+impl Framing {
+    /// Every IP host must take a packet of this size.
+    pub const MIN_MTU: u16 = 576;
+
+    pub fn new(mtu: u16) -> Framing {
+        Framing { macs: MARKER_MACS, vlan: None, mtu, whole_bursts: false }
+    }
+
+    pub fn segment_size(&self, addresses: Addresses) -> usize {
+        (usize::from(self.mtu.max(Framing::MIN_MTU)) - addresses.header_len() - TCP_HEADER).min(MAX_UNACKNOWLEDGED)
+    }
+}
+
 impl MirrorFlow {
-    /// Emits the handshake. `seed` picks the sequence numbers, which tell apart flows that reuse a tuple.
-    pub fn open(client: SocketAddr, origin: SocketAddr, mtu: u16, seed: u64, mut emit: impl FnMut(&Segment)) -> Self {
-        let addresses = Addresses::new(client.ip(), origin.ip());
-        let room = usize::from(mtu.max(MIN_MTU)) - addresses.header_len() - TCP_HEADER;
-        let end = |port, next_sequence| End { port, next_sequence, identification: 1, closed: false };
+    /// `seed` picks the sequence numbers, which tell apart flows that reuse a tuple.
+    pub fn new(client: SocketAddr, origin: SocketAddr, seed: u64) -> MirrorFlow {
+        let end = |port, first_sequence: u32| End {
+            port,
+            first_sequence,
+            next_sequence: first_sequence.wrapping_add(1),
+            identification: 1,
+            closed: false,
+        };
         let initial = scramble(seed);
-        let mut flow = MirrorFlow {
-            addresses,
-            segment_size: room.min(MAX_UNACKNOWLEDGED) as u16,
+        MirrorFlow {
+            addresses: Addresses::new(client.ip(), origin.ip()),
             ends: Sides {
                 client: end(client.port(), initial as u32),
                 origin: end(origin.port(), (initial >> 32) as u32),
             },
-        };
-        let [high, low] = flow.segment_size.to_be_bytes();
+        }
+    }
+
+    /// It may come late: what was skipped before it is still a gap.
+    pub fn handshake(&mut self, framing: &Framing, mut emit: impl FnMut(&Segment)) {
+        let [high, low] = (framing.segment_size(self.addresses) as u16).to_be_bytes();
         // The maximum segment size; then padding and the window scale.
         let options = [[2, 4, high, low], [1, 3, 3, WINDOW_SCALE]];
-        emit(&Segment { options: &options, acknowledgement: 0, ..flow.next(Side::Client, SYN, &[]) });
-        emit(&Segment { options: &options, ..flow.next(Side::Origin, SYN | ACK, &[]) });
-        emit(&flow.next(Side::Client, ACK, &[]));
-        flow
+        let (client, origin) = (self.ends.client.first_sequence, self.ends.origin.first_sequence);
+        let steps = [
+            (Side::Client, SYN, client, 0, &options[..]),
+            (Side::Origin, SYN | ACK, origin, client.wrapping_add(1), &options[..]),
+            (Side::Client, ACK, client.wrapping_add(1), origin.wrapping_add(1), &[]),
+        ];
+        for (from, flags, sequence, acknowledgement, options) in steps {
+            emit(&Segment { sequence, acknowledgement, options, ..self.next(framing, from, flags, &[]) });
+        }
     }
 
     /// Emits `bytes`, each burst followed by the peer's ACK: sensors inspect only what was acknowledged.
-    pub fn data(&mut self, from: Side, bytes: &[u8], mut emit: impl FnMut(&Segment)) {
+    pub fn data(&mut self, framing: &Framing, from: Side, bytes: &[u8], mut emit: impl FnMut(&Segment)) {
         if self.ends[from].closed {
             return;
         }
-        let size = usize::from(self.segment_size);
+        let size = framing.segment_size(self.addresses);
         for burst in bytes.chunks(MAX_UNACKNOWLEDGED / size * size) {
-            let mut payloads = burst.chunks(size);
+            let mut payloads = burst.chunks(if framing.whole_bursts { burst.len() } else { size });
             while let Some(payload) = payloads.next() {
-                emit(&self.next(from, if payloads.len() == 0 { ACK | PSH } else { ACK }, payload));
+                emit(&self.next(framing, from, if payloads.len() == 0 { ACK | PSH } else { ACK }, payload));
             }
-            emit(&self.next(from.other(), ACK, &[]));
+            emit(&self.next(framing, from.other(), ACK, &[]));
         }
     }
 
@@ -81,26 +116,28 @@ impl MirrorFlow {
     }
 
     /// Closes one direction, unless it is closed.
-    pub fn fin(&mut self, from: Side, mut emit: impl FnMut(&Segment)) {
+    pub fn fin(&mut self, framing: &Framing, from: Side, mut emit: impl FnMut(&Segment)) {
         if !std::mem::replace(&mut self.ends[from].closed, true) {
-            emit(&self.next(from, FIN | ACK, &[]));
-            emit(&self.next(from.other(), ACK, &[]));
+            emit(&self.next(framing, from, FIN | ACK, &[]));
+            emit(&self.next(framing, from.other(), ACK, &[]));
         }
     }
 
     /// Closes both directions, unless both are closed.
-    pub fn reset(&mut self, from: Side, mut emit: impl FnMut(&Segment)) {
+    pub fn reset(&mut self, framing: &Framing, from: Side, mut emit: impl FnMut(&Segment)) {
         if !(self.ends.client.closed && self.ends.origin.closed) {
-            emit(&Segment { window: 0, ..self.next(from, RST | ACK, &[]) });
+            emit(&Segment { window: 0, ..self.next(framing, from, RST | ACK, &[]) });
             (self.ends.client.closed, self.ends.origin.closed) = (true, true);
         }
     }
 
-    fn next<'a>(&mut self, from: Side, flags: u8, payload: &'a [u8]) -> Segment<'a> {
+    #[inline]
+    fn next<'a>(&mut self, framing: &Framing, from: Side, flags: u8, payload: &'a [u8]) -> Segment<'a> {
         let (sender, receiver) = self.ends.split(from);
         let segment = Segment {
-            source_mac: MARKER_MACS[from],
-            destination_mac: MARKER_MACS[from.other()],
+            source_mac: framing.macs[from],
+            destination_mac: framing.macs[from.other()],
+            vlan: framing.vlan,
             addresses: if from == Side::Client { self.addresses } else { self.addresses.reversed() },
             identification: sender.identification,
             source_port: sender.port,
@@ -112,17 +149,12 @@ impl MirrorFlow {
             options: &[],
             payload,
         };
-        let used = payload.len() as u32 + u32::from(flags & (SYN | FIN) != 0);
+        let used = payload.len() as u32 + u32::from(flags & FIN != 0);
         sender.next_sequence = sender.next_sequence.wrapping_add(used);
-        sender.identification = sender.identification.wrapping_add(1);
+        // A port that cuts a burst numbers the pieces.
+        let pieces =
+            if framing.whole_bursts { payload.len().div_ceil(framing.segment_size(self.addresses)) } else { 1 };
+        sender.identification = sender.identification.wrapping_add(pieces.max(1) as u16);
         segment
     }
-}
-
-/// SplitMix64's output function: neighbouring seeds land far apart.
-fn scramble(seed: u64) -> u64 {
-    let mixed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ (mixed >> 31)
 }

@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::process::Command;
 
 use margay_model::Side::{Client, Origin};
-use margay_monitor::{Mirror, MirrorFlow};
+use margay_monitor::{Framing, MirrorFlow};
 use margay_wire::community_id::CommunityId;
+use margay_wire::packet::Segment;
 use margay_wire::pcapng;
 
 const V4: [&str; 2] = ["10.1.2.3:50000", "192.0.2.9:443"];
@@ -17,31 +18,33 @@ const COMPLAINTS: &str = "tcp.analysis.flags || tcp.checksum.status != 1 || ip.c
     || (_ws.expert.severity > note && !http.tls_port)";
 
 struct Capture {
-    mirror: Mirror,
+    framing: Framing,
     bytes: Vec<u8>,
     clock: i64,
 }
 
 impl Capture {
     fn new(mtu: u16) -> Capture {
-        Capture { mirror: Mirror::new(mtu), bytes: pcapng::FILE_HEADER.to_vec(), clock: 1_800_000_000_000_000 }
+        Capture { framing: Framing::new(mtu), bytes: pcapng::FILE_HEADER.to_vec(), clock: 1_800_000_000_000_000 }
     }
 
     fn open(&mut self, ends: [&str; 2], seed: u64) -> MirrorFlow {
         self.clock += 1000;
-        self.mirror.open(address(ends[0]), address(ends[1]), seed, self.clock, &mut self.bytes)
+        let mut flow = MirrorFlow::new(address(ends[0]), address(ends[1]), seed);
+        flow.handshake(&self.framing, blocks(self.clock, &mut self.bytes));
+        flow
     }
 
     /// A whole HTTP exchange, the body in one piece.
     fn fetch(&mut self, ends: [&str; 2], seed: u64, body: &[u8]) {
         let mut flow = self.open(ends, seed);
-        let (mirror, now, out) = (self.mirror, self.clock, &mut self.bytes);
-        mirror.data(&mut flow, Client, b"GET /body HTTP/1.1\r\nHost: origin.test\r\n\r\n", now, out);
+        let (framing, now, out) = (&self.framing, self.clock, &mut self.bytes);
+        flow.data(framing, Client, b"GET /body HTTP/1.1\r\nHost: origin.test\r\n\r\n", blocks(now, out));
         let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len());
-        mirror.data(&mut flow, Origin, head.as_bytes(), now, out);
-        mirror.data(&mut flow, Origin, body, now, out);
-        mirror.fin(&mut flow, Origin, now, out);
-        mirror.fin(&mut flow, Client, now, out);
+        flow.data(framing, Origin, head.as_bytes(), blocks(now, out));
+        flow.data(framing, Origin, body, blocks(now, out));
+        flow.fin(framing, Origin, blocks(now, out));
+        flow.fin(framing, Client, blocks(now, out));
     }
 
     fn tshark(&self, arguments: &[&str]) -> Vec<String> {
@@ -73,6 +76,10 @@ impl Capture {
     }
 }
 
+fn blocks(unix_micros: i64, out: &mut Vec<u8>) -> impl FnMut(&Segment) {
+    move |segment| pcapng::emit_packet(out, unix_micros, segment.frame_len(), |out| segment.emit(out))
+}
+
 fn address(text: &str) -> SocketAddr {
     text.parse().unwrap()
 }
@@ -99,10 +106,10 @@ fn bodies_on_port_443_are_rebuilt_in_every_family_and_at_every_mtu() {
 fn http2_on_port_443_is_read_with_decode_as() {
     let mut capture = Capture::new(1500);
     let mut flow = capture.open(V4, 1);
-    let (mirror, now, out) = (capture.mirror, capture.clock, &mut capture.bytes);
+    let (framing, now, out) = (&capture.framing, capture.clock, &mut capture.bytes);
     let settings = b"\0\0\0\x04\0\0\0\0\0";
-    mirror.data(&mut flow, Client, &[&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], settings].concat(), now, out);
-    mirror.data(&mut flow, Origin, settings, now, out);
+    flow.data(framing, Client, &[&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], settings].concat(), blocks(now, out));
+    flow.data(framing, Origin, settings, blocks(now, out));
     let decoded = capture.tshark(&["-d", "tcp.port==443,http2", "-Y", "http2", "-T", "fields", "-e", "http2.type"]);
     assert_eq!(decoded, ["4", "4"]);
 }
@@ -122,7 +129,8 @@ fn a_reused_tuple_is_a_new_stream() {
 fn sequence_numbers_wrap() {
     let origins_first = |seed| {
         let mut numbers = Vec::new();
-        MirrorFlow::open(address(V4[0]), address(V4[1]), 1500, seed, |segment| numbers.push(segment.sequence));
+        MirrorFlow::new(address(V4[0]), address(V4[1]), seed)
+            .handshake(&Framing::new(1500), |segment| numbers.push(segment.sequence));
         numbers[1]
     };
     let mut capture = Capture::new(1500);
@@ -135,14 +143,14 @@ fn sequence_numbers_wrap() {
 fn a_gap_shows_and_nothing_follows_a_close() {
     let mut capture = Capture::new(1500);
     let mut flow = capture.open([V6[0], "[::1]:7777"], 1);
-    let (mirror, now, out) = (capture.mirror, capture.clock, &mut capture.bytes);
-    mirror.fin(&mut flow, Client, now, out);
-    mirror.data(&mut flow, Client, b"after its FIN", now, out);
-    mirror.skip(&mut flow, Origin, 5000);
-    mirror.data(&mut flow, Origin, b"after the gap", now, out);
-    mirror.reset(&mut flow, Origin, now, out);
-    mirror.reset(&mut flow, Client, now, out);
-    mirror.fin(&mut flow, Origin, now, out);
+    let (framing, now, out) = (&capture.framing, capture.clock, &mut capture.bytes);
+    flow.fin(framing, Client, blocks(now, out));
+    flow.data(framing, Client, b"after its FIN", blocks(now, out));
+    flow.skip(Origin, 5000);
+    flow.data(framing, Origin, b"after the gap", blocks(now, out));
+    flow.reset(framing, Origin, blocks(now, out));
+    flow.reset(framing, Client, blocks(now, out));
+    flow.fin(framing, Origin, blocks(now, out));
     let flags = ["0x0002", "0x0012", "0x0010", "0x0011", "0x0010", "0x0018", "0x0010", "0x0014"];
     assert_eq!(capture.field("tcp", "tcp.flags"), flags);
     assert_eq!(capture.field("tcp.analysis.lost_segment", "tcp.seq"), ["5001"]);
@@ -161,4 +169,14 @@ fn the_handshake_is_marked_and_has_our_community_id() {
         arguments.extend(["-e", name]);
     }
     assert_eq!(capture.tshark(&arguments), expected);
+}
+
+#[test]
+fn a_late_handshake_leaves_a_gap_for_what_came_before_it() {
+    let mut capture = Capture::new(1500);
+    let mut flow = MirrorFlow::new(address(V4[0]), address(V4[1]), 1);
+    flow.skip(Client, 300);
+    flow.handshake(&capture.framing, blocks(1, &mut capture.bytes));
+    flow.data(&capture.framing, Client, b"late", blocks(2, &mut capture.bytes));
+    assert_eq!(capture.field("tcp.analysis.lost_segment", "tcp.seq"), ["301"]);
 }

@@ -18,6 +18,23 @@ impl Sum {
         Sum(words.iter().map(wide).sum::<u64>() + wide(&last))
     }
 
+    /// As [`Sum::of`], while copying `bytes` to `out`, which is as long: they are read only once.
+    #[inline]
+    pub fn copying(bytes: &[u8], out: &mut [u8]) -> Sum {
+        let (words, rest) = bytes.as_chunks::<8>();
+        let (places, last) = out.as_chunks_mut::<8>();
+        // The sum of the lower halves follows from these two, which saves the loop a step.
+        let (mut whole, mut upper) = (0u64, 0u64);
+        for (word, place) in words.iter().zip(places) {
+            let value = u64::from_ne_bytes(*word);
+            *place = value.to_ne_bytes();
+            whole = whole.wrapping_add(value);
+            upper += value >> 32;
+        }
+        last.copy_from_slice(rest);
+        Sum(whole.wrapping_sub(upper << 32) + upper) + Sum::of(rest)
+    }
+
     /// Of parts that follow each other, of any lengths.
     #[inline]
     pub fn of_parts(parts: &[&[u8]]) -> Sum {
@@ -92,6 +109,9 @@ mod tests {
                 total + u16::from(carry)
             });
             assert_eq!(Sum::of(&bytes[..length]).checksum(), (!narrow).to_be_bytes(), "{length} bytes");
+            let mut copy = vec![0; length];
+            assert_eq!(Sum::copying(&bytes[..length], &mut copy).checksum(), (!narrow).to_be_bytes());
+            assert_eq!(copy, bytes[..length]);
             let parts = [&bytes[..length / 3], &bytes[length / 3..length / 2], &bytes[length / 2..length]];
             assert_eq!(Sum::of_parts(&parts).checksum(), (!narrow).to_be_bytes(), "{length} bytes in parts");
         }

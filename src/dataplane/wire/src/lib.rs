@@ -4,8 +4,10 @@ pub mod checksum;
 pub mod community_id;
 pub mod frame;
 pub mod packet;
+pub mod pcap;
 pub mod pcapng;
 pub mod tcp;
+pub mod vxlan;
 
 pub mod hello;
 pub mod name;

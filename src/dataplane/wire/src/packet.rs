@@ -3,14 +3,17 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::checksum::Sum;
-use crate::frame::{HOP_LIMIT, Layout, Link, Path};
+use crate::frame::{Checksum, HOP_LIMIT, Layout, Link, Path, Tag, Tags};
 use crate::tcp::{self, Header};
 
 pub const ETHERNET_HEADER: usize = 14;
+pub const VLAN_TAG: usize = 4;
 pub const TCP_HEADER: usize = tcp::MIN_HEADER;
 pub const IPV4_HEADER: usize = 20;
 pub const IPV6_HEADER: usize = 40;
 pub const PROTOCOL_TCP: u8 = 6;
+
+const ETHERTYPE_VLAN: u16 = 0x8100;
 
 /// The bits of [`Segment::flags`].
 pub mod flag {
@@ -89,6 +92,7 @@ impl Addresses {
 pub struct Segment<'a> {
     pub source_mac: Mac,
     pub destination_mac: Mac,
+    pub vlan: Option<u16>,
     pub addresses: Addresses,
     /// Unused in IPv6.
     pub identification: u16,
@@ -103,30 +107,68 @@ pub struct Segment<'a> {
 }
 
 impl Segment<'_> {
+    #[inline]
     pub fn frame_len(&self) -> usize {
-        ETHERNET_HEADER + self.addresses.header_len() + self.tcp_len()
+        self.transport() + self.tcp_len()
+    }
+
+    /// Where the TCP header begins.
+    #[inline]
+    pub fn transport(&self) -> usize {
+        ETHERNET_HEADER + self.vlan.map_or(0, |_| VLAN_TAG) + self.addresses.header_len()
     }
 
     /// Appends the frame, with its checksums.
     pub fn emit(&self, out: &mut Vec<u8>) {
-        let link = Link { source: self.source_mac, destination: self.destination_mac, ..Link::default() };
+        let start = out.len();
+        out.resize(start + self.frame_len(), 0);
+        self.write(&mut out[start..]);
+    }
+
+    /// Fills `out`, which is [`Segment::frame_len`] long, with the frame and its checksums.
+    pub fn write(&self, out: &mut [u8]) {
+        let length = self.write_unsummed(out);
+        let (headers, payload) = out.split_at_mut(length);
+        let header = &mut headers[self.transport()..];
+        let sum = self.pseudo_header() + Sum::of(header) + Sum::copying(self.payload, payload);
+        header[tcp::CHECKSUM_AT..][..2].copy_from_slice(&sum.checksum());
+    }
+
+    /// Writes what goes before the payload, and returns its length.
+    pub fn write_headers(&self, checksum: Checksum, out: &mut [u8]) -> usize {
+        let length = self.write_unsummed(out);
+        let header = &mut out[self.transport()..length];
+        let field = match checksum {
+            Checksum::Full => (self.pseudo_header() + Sum::of(header) + Sum::of(self.payload)).checksum(),
+            Checksum::Partial => self.pseudo_header().partial(),
+        };
+        header[tcp::CHECKSUM_AT..][..2].copy_from_slice(&field);
+        length
+    }
+
+    #[inline]
+    fn write_unsummed(&self, out: &mut [u8]) -> usize {
+        let tags = self.vlan.and_then(|tci| Tags::default().with(Tag { tpid: ETHERTYPE_VLAN, tci }));
+        let link = Link { source: self.source_mac, destination: self.destination_mac, tags: tags.unwrap_or_default() };
         let path = Path { link, addresses: self.addresses, hop_limit: HOP_LIMIT, traffic_class: 0 };
         let Segment { source_port, destination_port, sequence, acknowledgement, flags, window, .. } = *self;
         let header =
             Header { source_port, destination_port, sequence, acknowledgement, flags, window, ..Header::default() };
 
-        let start = out.len();
-        out.reserve(self.frame_len());
-        out.resize(start + path.header_len() + TCP_HEADER, 0);
-        let transport = start + path.emit_ip(PROTOCOL_TCP, self.tcp_len(), self.identification, &mut out[start..]);
-        header.emit_fixed(TCP_HEADER + 4 * self.options.len(), &mut out[transport..]);
-        out.extend_from_slice(self.options.as_flattened());
-        out.extend_from_slice(self.payload);
-
-        let sum = Sum::pseudo_header(self.addresses, PROTOCOL_TCP, self.tcp_len()) + Sum::of(&out[transport..]);
-        out[transport + tcp::CHECKSUM_AT..][..2].copy_from_slice(&sum.checksum());
+        let transport = path.emit_ip(PROTOCOL_TCP, self.tcp_len(), self.identification, out);
+        let options = self.options.as_flattened();
+        let end = transport + TCP_HEADER + options.len();
+        header.emit_fixed(end - transport, &mut out[transport..]);
+        out[transport + TCP_HEADER..end].copy_from_slice(options);
+        end
     }
 
+    #[inline]
+    fn pseudo_header(&self) -> Sum {
+        Sum::pseudo_header(self.addresses, PROTOCOL_TCP, self.tcp_len())
+    }
+
+    #[inline]
     fn tcp_len(&self) -> usize {
         TCP_HEADER + 4 * self.options.len() + self.payload.len()
     }
@@ -150,10 +192,11 @@ mod tests {
 
     #[test]
     fn the_payload_is_found_again_and_a_cut_header_has_none() {
-        for address in ["192.0.2.1", "2001:db8::1"] {
+        for (address, vlan) in [("192.0.2.1", None), ("2001:db8::1", Some(7))] {
             let segment = Segment {
                 source_mac: [2; 6],
                 destination_mac: [6; 6],
+                vlan,
                 addresses: Addresses::new(address.parse().unwrap(), address.parse().unwrap()),
                 identification: 1,
                 source_port: 2,
@@ -168,6 +211,13 @@ mod tests {
             let mut frame = Vec::new();
             segment.emit(&mut frame);
             assert_eq!(frame.len(), segment.frame_len());
+            let mut headers = [0; crate::frame::MAX_HEADERS];
+            let length = segment.write_headers(Checksum::Full, &mut headers);
+            assert_eq!([&headers[..length], segment.payload].concat(), frame);
+            segment.write_headers(Checksum::Partial, &mut headers);
+            let mut offloaded = [&headers[..length], segment.payload].concat();
+            assert!(crate::frame::complete_checksum(&mut offloaded, segment.transport(), tcp::CHECKSUM_AT));
+            assert_eq!(offloaded, frame);
             assert_eq!(payload(&frame), Some(&b"hello"[..]));
             assert!((0..frame.len() - 5).all(|cut| payload(&frame[..cut]).is_none()));
         }

@@ -1,5 +1,6 @@
 //! Sockets for proxied and redirected traffic.
 
+mod datagrams;
 mod splice;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
@@ -12,6 +13,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use libc::c_int;
 use socket2::{Domain, Socket, Type};
 
+pub use self::datagrams::{DATAGRAMS_PER_CALL, send_datagrams};
 pub use self::splice::Splicer;
 use crate::sys::{check, set_option};
 

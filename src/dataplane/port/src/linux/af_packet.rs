@@ -39,7 +39,10 @@ impl Packet {
     pub fn new(descriptors: Vec<OwnedFd>, mtu: usize, receives: bool) -> io::Result<Self> {
         let [socket] = <[OwnedFd; 1]>::try_from(descriptors).map_err(|_| mismatch())?;
         let receiver = if receives { Some(Receiver::new(socket.try_clone()?, mtu)?) } else { None };
-        Ok(Self { receiver, sender: Sender::new(socket), mtu, offloads: true, frames_in: 0, bytes_in: 0 })
+        let mut sender = Sender::new(socket);
+        // No one would send a mirror's frames again.
+        sender.waits_for_queue = !receives;
+        Ok(Self { receiver, sender, mtu, offloads: true, frames_in: 0, bytes_in: 0 })
     }
 
     /// Tells its sender to finish frames itself.

@@ -19,6 +19,8 @@ pub struct Sender {
     gathered: Vec<u8>,
     lengths: Vec<usize>,
     sent: Sent,
+    /// Whether a frame that the interface's queue refuses is kept for later, or dropped as a router would.
+    pub waits_for_queue: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,7 +33,7 @@ pub struct Sent {
 impl Sender {
     pub fn new(socket: OwnedFd) -> Self {
         let gathered = Vec::with_capacity(BATCH * (OFFLOAD + LONGEST_GATHERED));
-        Self { socket, gathered, lengths: Vec::with_capacity(BATCH), sent: Sent::default() }
+        Self { socket, gathered, lengths: Vec::with_capacity(BATCH), sent: Sent::default(), waits_for_queue: false }
     }
 
     /// `false` if there is no room for it now.
@@ -57,7 +59,7 @@ impl Sender {
         while self.has_backlog() {
             let (count, were_sent) = match past_old_outage(|| self.send_gathered()) {
                 Ok(count) => (count, true),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) if self.is_full(&error) => return,
                 Err(_) => (1, false),
             };
             let bytes: usize = self.lengths.drain(..count).sum();
@@ -78,7 +80,7 @@ impl Sender {
         let mut slices = [IoSlice::new(offload); MOST_PARTS];
         slices[1..].iter_mut().zip(parts).for_each(|(slice, part)| *slice = IoSlice::new(part));
         match past_old_outage(|| socket2::SockRef::from(&self.socket).send_vectored(&slices[..=parts.len()])) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
+            Err(error) if self.is_full(&error) => return false,
             outcome => self.count(outcome.is_ok(), 1, length),
         }
         true
@@ -98,6 +100,11 @@ impl Sender {
         // SAFETY: the first `count` messages each point at a part of `gathered`, which the kernel only reads.
         check(unsafe { libc::sendmmsg(self.socket.as_raw_fd(), messages.as_mut_ptr(), count, 0) })
             .map(|sent| sent as usize)
+    }
+
+    fn is_full(&self, error: &io::Error) -> bool {
+        error.kind() == io::ErrorKind::WouldBlock
+            || (self.waits_for_queue && error.raw_os_error() == Some(libc::ENOBUFS))
     }
 
     fn count(&mut self, were_sent: bool, frames: usize, bytes: usize) {
