@@ -95,6 +95,7 @@ impl Conversation {
             });
             if socket.take_retransmissions() > 0 {
                 turn.heartbeat.hurry();
+                socket.hint_round_trip(turn.heartbeat.round_trip().unwrap_or_default(), turn.now);
             }
             let socket_due = socket.deadline();
             // With less unread than this, the window is open.

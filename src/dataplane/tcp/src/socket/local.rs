@@ -1,11 +1,12 @@
 //! For an owner that holds both ends of a connection, as the inline loop does.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use margay_wire::tcp::Header;
 
 use super::{Setup, Socket, State};
 use crate::reach::Reach;
+use crate::units::{Micros, NEVER};
 
 /// Counted from the start of each stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,15 @@ impl Socket {
     pub fn on_local_wire(mut self) -> Socket {
         self.sender.set_reach(Reach::Local);
         self
+    }
+
+    /// A measure from elsewhere, heeded if it is longer than ours. Without timestamps, a socket whose every segment
+    /// is repeated too soon never gets one of its own.
+    pub fn hint_round_trip(&mut self, round_trip: Duration, now: Instant) {
+        let sample = Micros::try_from(round_trip.as_micros()).unwrap_or(NEVER);
+        if sample > self.sender.round_trip() {
+            self.sender.note_round_trip(sample, self.clock(now));
+        }
     }
 
     #[inline]
