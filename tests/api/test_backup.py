@@ -8,6 +8,7 @@ import pytest
 
 from lab.ca import active_id, stages
 from lab.client import client_context, round_trip
+from lab.process import free_port
 from lab.resources import audited, commit, ok, refusal, upload
 from margay_mgmt.access import service as access
 from margay_mgmt.backups import archive, envelope
@@ -111,6 +112,20 @@ def test_a_restore_names_the_paths_that_this_box_lacks(start_api, root, tmp_path
     assert "the draft has edits" in str(restore(needs_files)["warnings"])
     commit(new, {"lists": [{"name": "ours", "file": upload(new, private.read_text())}]})
     assert ok(new.get("/config"))["document"]["timeouts"]["idle_seconds"] == 88
+
+
+def test_a_restore_turns_no_output_on_and_drops_one_that_lacks_its_file(start_api, root):
+    sensor = {"name": "sensor", "kind": "vxlan", "address": f"127.0.0.1:{free_port()}"}
+    reader = {"name": "reader", "kind": "pcap_over_ip", "listen": f"127.0.0.1:{free_port()}", "tls": True}
+    leaf = root.leaf("box.example")
+    reader |= {"tls_certificate": str(leaf.cert_file), "tls_key": str(leaf.key_file)}
+    rule = {"action": "inspect", "names": ["a.example"], "outputs": ["sensor", "reader"]}
+    saved = back_up(start_api(NO_OUTPUTS | {"outputs": [sensor, reader], "rules": [rule]}).admin)
+    new = start_api(NO_OUTPUTS).admin
+    warnings = str(ok(new.post("/backups/restore", content=saved, headers=WITH_PASSPHRASE))["warnings"])
+    document = ok(new.get("/config"))["document"]
+    assert (document["outputs"], document["rules"][0]["outputs"]) == ([sensor | {"enabled": False}], ["sensor"])
+    assert "sensor was on in the backup" in warnings and "the output reader needs" in warnings
 
 
 def test_a_restore_revives_nothing_and_erases_nothing(start_api, tls_origin):

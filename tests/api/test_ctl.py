@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import socket
 import ssl
 import subprocess
 import sys
@@ -207,3 +208,27 @@ def test_a_terminal_sees_progress(box, tmp_path):
 def test_a_command_answers_people_and_scripts(ctl, words, shown):
     assert shown in ctl(*words.split()).out
     assert ctl(*words.replace("quick", "other").split(), "--json").json()
+
+
+def test_an_output_is_set_tested_and_removed_and_a_capture_is_taken(ctl, tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as sensor:
+        sensor.bind(("127.0.0.1", 0))
+        sensor.settimeout(DEADLINE)
+        ctl("config", "discard", "--yes")
+        ctl("outputs", "set", "ids", "kind=vxlan", f"address=127.0.0.1:{sensor.getsockname()[1]}")
+        ctl("outputs", "set", "ids", "vni=7")
+        ctl("config", "commit")
+        marker = ctl("outputs", "test", "ids", "--json").json()["marker"]
+        while marker.encode() not in (datagram := sensor.recv(2000)):
+            pass
+        assert datagram[4:7] == bytes([0, 0, 7])
+    assert ctl("outputs").out.splitlines()[1].split()[:2] == ["ids", "vxlan"]
+    ctl("outputs", "remove", "ids")
+    ctl("config", "commit")
+    assert "no port absent0" in ctl("wiring", "assign", "absent0", "mirror", status=5).errors
+
+    started = ctl("captures", "start", "--client", "10.1.2.3", "--port", "443", "--json").json()["capture"]
+    assert (started["filter"]["clients"], started["filter"]["ports"]) == (["10.1.2.3/32"], [443])
+    ctl("captures", "stop")
+    ctl("captures", "download", started["file"], "-o", tmp_path / "saved")
+    assert (tmp_path / "saved").read_bytes().startswith(b"\n\r\r\n")

@@ -31,6 +31,18 @@ def leaders(api, **parameters):
     return {item["key"]: item["flows"] for item in get(api, "/flows/top", **parameters)["items"]}
 
 
+def mirrored_to(*outputs, size=100):
+    uses = [{"name": name, "bytes": size, "lost_bytes": 7, "capped_bytes": 9} for name in outputs]
+    return {"bytes": size, "lost_bytes": 7, "outputs": uses}
+
+
+def test_the_bytes_at_each_output_make_no_new_shapes(api, spool):
+    spool.log(*(made(margay__mirror=mirrored_to("ids", size=size)) for size in range(5)))
+    assert [event["margay"]["mirror"]["outputs"][0]["bytes"] for _, event in fed(api)] == [0, 1, 2, 3, 4]
+    with api.ctx.sessions() as db:
+        assert db.scalar(text("SELECT count(*) FROM flow_shapes")) == 1
+
+
 def test_the_feed_returns_each_event_as_it_came_across_partitions(api, spool, small_blocks):
     events = [
         made(),
@@ -38,8 +50,9 @@ def test_the_feed_returns_each_event_as_it_came_across_partitions(api, spool, sm
         made("tab\t'\\N\";--", action="bypass", margay__list={"name": "finance", "line": 7}, error__message="a\nb\\c"),
         made(margay__requested_host="a.example", margay__from_a_later_release={"x": [1]}),
         made(margay__requested_host="other.example", network__vlan={"id": "7"}),
+        made(margay__mirror=mirrored_to("ids", "tab\t\\N"), margay__loops=["ips"]),
     ]
-    events += [made(f"{number}.example") for number in range(25)]
+    events += [made(f"{number}.example") for number in range(24)]
     spool.log(*events)
     assert fed(api) == list(enumerate(events, 1))
     assert [position for position, _ in fed(api, after=10, limit=15)] == list(range(11, 26))

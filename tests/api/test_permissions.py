@@ -40,7 +40,7 @@ signed-in     GET POST         /tokens
 signed-in     DELETE           /tokens/{token_id}
 
 status:read   GET              /status /counters /metrics /reasons /alarms /alarms/history /ports /bridge
-status:read   GET              /ca /ca/{id} /ca/{id}/export /decryption
+status:read   GET              /ca /ca/{id} /ca/{id}/export /decryption /status/outputs
 
 config:read   GET              /config /config/status /config/export /config/draft /config/draft/diff
 config:read   GET              /config/revisions /config/revisions/{number} /config/revisions/{number}/diff
@@ -49,6 +49,7 @@ config:read   POST             /config/draft/check /explain
 config:read   GET              /destinations /destinations/{id}
 config:read   GET              /files /files/{sha256} /trust
 config:read   GET              /lists /lists/{name} /lists/{name}/entries /lists/{name}/text
+config:read   GET              /wiring /outputs /outputs/{name} /loops /loops/{name}
 
 config:write  PUT PATCH DELETE /config/draft
 config:write  PUT              /config/import
@@ -58,6 +59,8 @@ config:write  PUT DELETE       /rules/{name} /tests/{position}
 config:write  PUT              /decryption /lists/{name}
 config:write  POST             /files /lists/preview /lists/{name}/refresh /trust/preview /trust/{which}
 config:write  DELETE           /files/{sha256} /lists/{name} /trust/{which}/{sha256}
+config:write  PUT DELETE       /wiring/{port} /outputs/{name} /loops/{name}
+config:write  POST             /outputs/{name}/test /loops/{name}/test
 
 flows:read    GET              /flows /flows/{id} /flows/export /flows/series /flows/top /flows/live /flows/open
 flows:read    GET              /flows/fields /flows/usage /settings/log
@@ -80,7 +83,8 @@ admin         GET PUT          /settings/oidc
 admin         PUT              /settings/log
 admin         POST             /destinations /destinations/{id}/test
 admin         PUT DELETE       /destinations/{id}
-admin         GET              /captures /captures/{name}
+admin         GET              /captures /captures/{name} /capture
+admin         POST             /capture /capture/stop
 admin         GET POST         /backups
 admin         GET DELETE       /backups/{name}
 admin         POST             /backups/restore /backups/{name}/restore

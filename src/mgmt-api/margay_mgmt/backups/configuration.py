@@ -20,6 +20,7 @@ from margay_mgmt.files import service as files
 from margay_mgmt.lists import service as lists
 
 INPUT_SETTINGS = {"file", "roots", "extra_roots", "distrusted", "intermediates", "bypass_files", "certificate", "key"}
+INPUT_SETTINGS |= {"tls_ca", "tls_certificate", "tls_key"}
 OUTPUT_SETTINGS = ("mirror.pcap", "events.file", "bridge.tap.file")
 REVEALED = {"mirror.pcap": "plaintext", "bridge.tap.file": "frames"}
 
@@ -114,6 +115,12 @@ def adapted(
         elif setting in REVEALED and own is None and not choices.allow_sensitive:
             result.warnings.append(f"{setting} was on in the backup; it writes {REVEALED[setting]}, so it stays off")
             section[key] = None
+    for output in document.get("outputs", []):
+        if output.get("enabled", True) and output not in present.get("outputs", []) and not choices.allow_sensitive:
+            result.warnings.append(
+                f"the output {output['name']} was on in the backup; it sends plaintext, so it is off"
+            )
+            output["enabled"] = False
     # Only the daemon's owner may write STATE/lists, so a text that differs becomes an upload.
     for name in manifest.starters:
         text = b"".join(archive.chunks(f"starters/{name}", files.MAX_BYTES["list"]))

@@ -5,6 +5,7 @@ from margay_mgmt.configuration.documents import Tree, sparse
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.daemon import Refused
 from margay_mgmt.files import service as files
+from margay_mgmt.outputs import tables as outputs
 
 # These belong to a box more than to its policy, so the box's own value can stand in.
 OF_THE_BOX = {
@@ -15,6 +16,8 @@ OF_THE_BOX = {
     "ca.pin_file",
     "ca.pkcs11_module",
 }
+# An output that lacks one of these is left out. Traffic does not depend on it.
+OF_AN_OUTPUT = {"outputs.tls_ca", "outputs.tls_certificate", "outputs.tls_key"}
 # Without one of these, traffic that was kept private or out would be decrypted or let in, or would fail.
 OF_THE_POLICY = {
     "trust.distrusted",
@@ -37,7 +40,7 @@ def remove_foreign(ctx: Context, document: Tree, present: Tree, warnings: list[s
             parts = (refusal.reply.get("field") or "").split(".")
             section, position, key = parts[0], parts[1:-1], parts[-1]
             setting = f"{section}.{key}"
-            if setting not in OF_THE_BOX | OF_THE_POLICY:
+            if setting not in OF_THE_BOX | OF_THE_POLICY | OF_AN_OUTPUT:
                 raise
             if position:
                 warning = _remove_from_table(document, section, int(position[0]), key)
@@ -48,7 +51,7 @@ def remove_foreign(ctx: Context, document: Tree, present: Tree, warnings: list[s
             if warning is None:
                 raise
             warnings.append(warning)
-            is_whole &= setting in OF_THE_BOX
+            is_whole &= setting not in OF_THE_POLICY
         else:
             return is_whole
 
@@ -77,6 +80,12 @@ def _remove_from_table(document: Tree, section: str, position: int, key: str) ->
     if section == "lists":
         return f"the list {table['name']} was read from {path}, which this box lacks; upload that file"
     del document[section][position]
+    if section == "outputs":
+        gone = outputs.names_of(table) - outputs.declared(document)
+        for rule in document.get("rules", []):
+            if "outputs" in rule:
+                rule["outputs"] = [name for name in rule["outputs"] if name not in gone]
+        return f"the output {table['name']} needs {path}, which this box lacks; add that output again"
     servers = ", ".join(table["destinations"])
     return f"the inbound server {servers} needs {path}, which this box lacks; add that server again"
 

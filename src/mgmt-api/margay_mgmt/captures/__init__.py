@@ -1,1 +1,1 @@
-"""The plaintext mirror's files."""
+"""Files of plaintext: the mirror's, and those captured on demand."""

@@ -1,11 +1,13 @@
-"""The files of the mirror and the tap in STATE/outputs. They hold plaintext."""
+"""The files of the mirror, the tap and on-demand captures in STATE/outputs. They hold plaintext."""
 
 import os
 import stat
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from margay_mgmt.captures import on_demand
 from margay_mgmt.captures.schemas import Capture
 from margay_mgmt.configuration.service import in_force
 from margay_mgmt.core.context import Context
@@ -17,8 +19,7 @@ PCAPNG = b"\n\r\r\n"
 
 def captures(ctx: Context) -> list[Capture]:
     """The newest first."""
-    document = in_force(ctx)
-    current = document.get("mirror", {}).get("pcap"), document.get("bridge", {}).get("tap", {}).get("file")
+    current = _being_written(ctx)
     found = []
     for path in (ctx.state / "outputs").glob("*"):
         if file := _open(path):
@@ -36,6 +37,16 @@ def open_capture(ctx: Context, name: str) -> tuple[BinaryIO, int]:
     if file is None:
         raise Problem(404, "not_found", "There is no such capture. It may have been rotated or evicted.")
     return file, os.fstat(file.fileno()).st_size
+
+
+def _being_written(ctx: Context) -> list[str | None]:
+    document = in_force(ctx)
+    files = [document.get("mirror", {}).get("pcap"), document.get("bridge", {}).get("tap", {}).get("file")]
+    # The files are there to be had while the daemon is down.
+    with suppress(Problem):
+        if (capture := on_demand.status(ctx, timeout=3).capture) and capture.state == "running":
+            files.append(f"output:{capture.file}")
+    return files
 
 
 def _open(path: Path) -> BinaryIO | None:

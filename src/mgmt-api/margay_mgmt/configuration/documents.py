@@ -16,7 +16,7 @@ MAX_BYTES = 4 << 20
 # JSON may be longer than the same document in TOML, and UTF-16 is twice as long as UTF-8.
 MAX_BODY = 2 * MAX_BYTES
 # The arrays of tables whose members are told apart by name, with the word for one member.
-NAMED = {"rules": "rule", "lists": "list", "tests": "test"}
+NAMED = {"rules": "rule", "lists": "list", "tests": "test", "outputs": "output", "loops": "loop"}
 
 
 def digest(value: object) -> str:

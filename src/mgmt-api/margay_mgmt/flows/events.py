@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import orjson
 from sqlalchemy import ARRAY, ColumnElement, Integer, Row, Select, Table, Text, any_, cast, func, literal, select
 from sqlalchemy.orm import Session
 
 from margay_mgmt.flows.layout import Run
-from margay_mgmt.flows.models import REFERENCES, certificates, clients, flows, hellos, names, shapes
+from margay_mgmt.flows.models import OUTPUT_FIELDS, REFERENCES, certificates, clients, flows, hellos, names, shapes
 
 type Event = dict[str, Any]
 
@@ -81,6 +82,8 @@ def _event(row: dict[str, Any], known: dict[Table, dict[int, Any]]) -> Event:
         mirror={"bytes": row["mirrored"], "lost_bytes": row["mirror_lost"]},
         forged=known[certificates].get(row["forged_id"]),
     )
+    if row["outputs"] is not None:
+        margay["mirror"]["outputs"] = [dict(zip(OUTPUT_FIELDS, it, strict=True)) for it in orjson.loads(row["outputs"])]
     if "requested_host" in margay:
         margay["requested_host"] = row["requested_host"] or name
     if row["list_line"] is not None:

@@ -92,6 +92,7 @@ FIELDS = (
     _inner(shapes, "observed", "margay.observed.action", "In observe mode, the action that enforcing would take."),
     _inner(shapes, "list", "margay.list.name", "The list that matched."),
     _inner(shapes, "vlan", "network.vlan.id", "The VLAN."),
+    _inner(shapes, "loop", "margay.loops", "One of the loops that the flow crossed.", kind=Kind.LIST),
     _inner(shapes, "note", "margay.notes", "One of the flow's notes.", kind=Kind.LIST),
     _inner(hellos, "ja4", "tls.client.ja4", "The client's JA4.", "client.ja4"),
     Field("ja3", "tls.client.ja3", "The client's JA3.", func.replace(cast(flows.c.ja3, Text), "-", "")),

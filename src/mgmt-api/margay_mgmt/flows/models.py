@@ -27,6 +27,8 @@ def _dictionary(name: str, kind: Any, *columns: Column[Any]) -> Table:
     return Table(name, Base.metadata, _key(Integer, "id"), key, *columns, Index(f"{name}_key", "key", unique=True))
 
 
+OUTPUT_FIELDS = ("name", "bytes", "lost_bytes", "capped_bytes")
+
 # Wide columns come first, so that none needs padding.
 flows = Table(
     "flows",
@@ -46,6 +48,8 @@ flows = Table(
     Column("community_id", Text),
     Column("requested_host", Text),
     Column("message", Text),
+    # JSON: an array of `OUTPUT_FIELDS` for each output.
+    Column("outputs", Text),
     *(Index(f"flows_{column}", column) for column in ("position", "client_id", "name_id", "facet_id")),
     postgresql_partition_by="LIST (span)",
 )

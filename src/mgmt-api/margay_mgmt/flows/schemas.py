@@ -82,6 +82,13 @@ class FlowCertificate(BaseModel):
     not_after: str = Field(description="RFC 3339")
 
 
+class FlowOutput(BaseModel):
+    name: str
+    bytes: int
+    lost_bytes: int
+    capped_bytes: int = Field(description="Beyond the output's `flow_bytes`. They are not lost.")
+
+
 class FlowDetail(FlowRow):
     advice: str | None
     message: str | None
@@ -96,6 +103,8 @@ class FlowDetail(FlowRow):
     list_name: str | None
     list_line: int | None
     notes: list[str]
+    outputs: list[FlowOutput]
+    loops: list[str] = Field(description="Those that it crossed, in the order of the client's bytes.")
     hello: FlowHello | None
     client_handshake: FlowHandshake | None
     origin_handshake: FlowHandshake | None

@@ -5,15 +5,17 @@ What is left when the row's fields are taken out is the event's shape, so fields
 
 import re
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
 
 from margay_mgmt.flows.events import Event, at
+from margay_mgmt.flows.models import OUTPUT_FIELDS
 
 COLUMNS = (
     "time, sequence, duration, client_bytes, origin_bytes, mirrored, mirror_lost, client_port, port, list_line, "
-    "worker, ended, ja3, flow_id, destination, community_id, requested_host, message"
+    "worker, ended, ja3, flow_id, destination, community_id, requested_host, message, outputs"
 )
 NULL = r"\N"
 # Times outside these cannot be shown, whatever the flow's duration.
@@ -23,6 +25,7 @@ LARGEST_COUNT = 1 << 56
 FACETS = ("event.action", "event.reason", "event.outcome", "margay.fault", "rule.name", "tls.version", "observer.name")
 
 _ESCAPES = str.maketrans({"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"})
+_output_values = itemgetter(*OUTPUT_FIELDS)
 _JSON_ESCAPE = re.compile(rb"\\(?:u0000|\\)")
 
 
@@ -63,7 +66,7 @@ def split(event: Event, sequence: int) -> tuple[Any, ...]:
     name = destination.pop("domain", None)
 
     # Where a field repeats the name, the shape only says that it is there.
-    requested = ja3 = message = line = NULL
+    requested = ja3 = message = line = outputs = NULL
     if "requested_host" in margay:
         if margay["requested_host"] != name:
             requested = escape(margay["requested_host"])
@@ -84,12 +87,15 @@ def split(event: Event, sequence: int) -> tuple[Any, ...]:
         message = escape(event["error"].pop("message"))
     if "list" in margay:
         line = margay["list"].pop("line", NULL)
+    if "outputs" in mirror:
+        outputs = escape(orjson.dumps(list(map(_output_values, mirror["outputs"]))).decode())
 
     text = (
         f"{time}\t{sequence}\t{duration}\t{sent}\t{received}\t{mirror['bytes']}\t{mirror['lost_bytes']}\t"
         f"{source.pop('port')}\t{destination.pop('port', NULL)}\t{line}\t{margay.pop('worker')}\t"
         f"{'t' if summary['type'][1] == 'end' else 'f'}\t{ja3}\t{margay.pop('flow_id')}\t"
-        f"{destination.pop('ip', NULL)}\t{event['network'].pop('community_id', NULL)}\t{requested}\t{message}"
+        f"{destination.pop('ip', NULL)}\t{event['network'].pop('community_id', NULL)}\t{requested}\t{message}\t"
+        f"{outputs}"
     )
     address = source.pop("ip")
     if type(address) is not str or not (name is None or type(name) is str):

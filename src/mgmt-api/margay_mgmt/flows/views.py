@@ -43,6 +43,8 @@ def detail(position: int | None, event: Event) -> FlowDetail:
         **_summary(position, event),
         **{name: at(event, path) for name, path in _DETAILS.items()},
         notes=margay.get("notes", []),
+        outputs=at(event, "margay.mirror.outputs") or [],
+        loops=margay.get("loops", []),
         hello=hello,
         client_handshake=_handshake(tls),
         origin_handshake=_handshake(margay.get("origin_leg", {})),

@@ -14,7 +14,7 @@ def collect(_: Session, ctx: Context) -> Iterator[Metric]:
         ports = service.ports(ctx, timeout=5)
     except Problem:
         return
-    links = GaugeMetricFamily("margay_port_link", "Whether a port of the bridge has a link.", labels=["port", "role"])
+    links = GaugeMetricFamily("margay_port_link", "Whether a port that has a role has a link.", labels=["port", "role"])
     for port in ports:
         if port.role:
             links.add_metric([port.name, port.role], port.link)

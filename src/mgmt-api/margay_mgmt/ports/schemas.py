@@ -15,7 +15,13 @@ class Port(Reply):
     addresses: list[str]
     usable: bool = Field(description="It is in the bridge, or could be.")
     pair: int | None = Field(description="Its place in bridge.pairs, from 0.")
-    role: Literal["inside", "outside"] | None
+    role: Literal["inside", "outside", "management", "stack", "mirror", "loop_inside", "loop_outside"] | None = Field(
+        description="In force. The first two are the bridge's."
+    )
+    used_by: str | None = Field(None, description="The name of its stack, output or loop.")
+    present: bool = Field(True, description="False if it is configured, but gone or within its stack.")
+    fault: str | None = Field(None, description="Why a mirror or loop port is not in use.")
+    tied_mac: str | None = Field(None, description="The hardware address that a mirror port must have.")
     driver: str | None
     zero_copy: bool
     frames_in: int = Field(description="This and the next three are the interface's own totals.")

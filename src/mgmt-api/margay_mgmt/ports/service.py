@@ -27,7 +27,7 @@ def ports(ctx: Context, timeout: float = 10) -> list[Port]:
 
 
 def bridge(ctx: Context) -> BridgeState:
-    used = [port for port in ports(ctx) if port.role]
+    used = [port for port in ports(ctx) if port.pair is not None]
     pairs = [PairState(inside=inside, outside=outside) for inside, outside in zip(used[::2], used[1::2], strict=True)]
     working = [pair.inside.link and pair.outside.link for pair in pairs]
     settings = Bridge.model_validate(in_force(ctx).get("bridge") or {})

@@ -1,4 +1,4 @@
-"""The switch that stops all decryption, what the box has learnt about clients, and captures."""
+"""The switch that stops all decryption, and what the box has learnt about clients."""
 
 from margay_mgmt.ctl.commands import Call, Command, arg
 
@@ -27,13 +27,4 @@ exemptions = Command("exemptions", "The bypasses that pinning clients have earne
 exemptions.plain("list", "List them", "GET /exemptions", default=True)
 exemptions.plain("end", "End one", "DELETE /exemptions/{id}")
 
-captures = Command("captures", "The plaintext mirror's files")
-captures.plain("list", "List them", "GET /captures", default=True)
-
-
-@captures.verb("download", "Download one", arg("name"), arg("-o --output", required=True, metavar="FILE"))
-def download(call: Call) -> None:
-    call.api.download("GET", call.path("/captures/{name}"), call.args.output)
-
-
-COMMANDS = [decryption, suggestions, exemptions, captures]
+COMMANDS = [decryption, suggestions, exemptions]

@@ -14,9 +14,9 @@ def counters(call: Call) -> None:
     call.out.show(call.api.get("/counters"))
 
 
-@command("ports", "The network interfaces, and their places in the bridge")
+@command("ports", "The network interfaces, with their roles in force")
 def ports(call: Call) -> None:
-    columns = ["name", "link", "speed_mbit", "role", "driver", "mac", "mtu", "bytes_in", "bytes_out"]
+    columns = ["name", "link", "speed_mbit", "role", "used_by", "driver", "mac", "mtu", "bytes_in", "bytes_out"]
     call.out.show(call.api.get("/ports")["items"], columns)
 
 

@@ -1,0 +1,1 @@
+"""Where plaintext goes: outputs to sensors, and loops through an inline IPS."""

@@ -1,0 +1,1 @@
+"""The role that the draft gives each port."""
