@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use margay_model::config::Ca;
+use margay_model::message::recorder::StreamKeys;
 use margay_model::text;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -14,6 +15,8 @@ use super::secrets::with_file;
 pub struct Credentials {
     pub passphrase: Option<Zeroizing<String>>,
     pub pin: Option<Zeroizing<String>>,
+    /// For the recorder, by the name of the output.
+    pub streams: Vec<(String, StreamKeys)>,
 }
 
 pub fn load(ca: &Ca, open: Open) -> Result<Credentials, String> {
@@ -21,7 +24,7 @@ pub fn load(ca: &Ca, open: Open) -> Result<Credentials, String> {
         path.as_deref().map(|path| with_file(open, setting, path, text::secret)).transpose()
     };
     let passphrase = load("ca.passphrase_file", &ca.passphrase_file)?;
-    Ok(Credentials { passphrase, pin: load("ca.pin_file", &ca.pin_file)? })
+    Ok(Credentials { passphrase, pin: load("ca.pin_file", &ca.pin_file)?, streams: Vec::new() })
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod policy;
 mod roots;
 mod secrets;
 mod source;
+mod streams;
 mod trust;
 
 use std::fs::File;
@@ -65,7 +66,8 @@ pub fn compile(parsed: Parsed, revision: u64, tests: Tests, open: Open) -> Resul
     let Parsed { config, written, file: document, has_trust_flag } = parsed;
     let located = |remark: Remark| Fault { text: document.locate(&remark), setting: remark.setting };
     let trust = blaming_files(&config, open, |open| trust::load(has_trust_flag, &config, open))?;
-    let credentials = blaming_files(&config, open, |open| credentials::load(&config.ca, open))?;
+    let mut credentials = blaming_files(&config, open, |open| credentials::load(&config.ca, open))?;
+    credentials.streams = blaming_files(&config, open, |open| streams::load(&config, open))?;
     let inbound = blaming_files(&config, open, |open| secrets::inbound(&config, open))?;
     let parent_authorization = blaming_files(&config, open, |open| secrets::parent_authorization(&config, open))?;
     let catalog = policy::catalog(&config, open).map_err(located)?;

@@ -39,11 +39,22 @@ pub fn parent_authorization(config: &Config, open: Open) -> Result<Option<Zeroiz
 fn load(server: &Inbound, open: Open) -> Result<InboundKey, String> {
     let passphrase = server.passphrase_file.as_ref().map(|path| with_file(open, "passphrase_file", path, text::secret));
     let passphrase = passphrase.transpose()?.unwrap_or_default();
-    let certificates = with_file(open, "certificate", &server.certificate, |bytes| certificates(bytes, &passphrase))?;
-    let (setting, path) = server.key.as_ref().map_or(("certificate", &server.certificate), |path| ("key", path));
+    identity(["certificate", "key"], &server.certificate, server.key.as_deref(), &passphrase, open)
+}
+
+/// A chain and its key, which is in the certificate's file unless `key` names another. `settings` name the two.
+pub(super) fn identity(
+    settings: [&str; 2],
+    certificate: &Path,
+    key: Option<&Path>,
+    passphrase: &str,
+    open: Open,
+) -> Result<InboundKey, String> {
+    let certificates = with_file(open, settings[0], certificate, |bytes| certificates(bytes, passphrase))?;
+    let (setting, path) = key.map_or((settings[0], certificate), |path| (settings[1], path));
     with_file(open, setting, path, |bytes| {
-        let key = private_key(bytes, &passphrase)?;
-        let mismatch = || format!("the key does not match the certificate in {}", server.certificate.display());
+        let key = private_key(bytes, passphrase, settings[1])?;
+        let mismatch = || format!("the key does not match the certificate in {}", certificate.display());
         let chain = chain_for(&key, certificates).ok_or_else(mismatch)?;
         encode(&chain, &key).map_err(|error| error.to_string())
     })
@@ -71,9 +82,10 @@ fn certificates(bytes: &[u8], passphrase: &str) -> Result<Vec<X509>, String> {
     }
 }
 
-fn private_key(bytes: &[u8], passphrase: &str) -> Result<PKey<Private>, String> {
-    const NO_KEY: &str = "no private key found; expected PEM, DER or PKCS#12, here or in the file that `key` names";
-    contents(bytes, Wanted::Keys, passphrase)?.keys.into_iter().next().ok_or(NO_KEY.into())
+fn private_key(bytes: &[u8], passphrase: &str, setting: &str) -> Result<PKey<Private>, String> {
+    let none =
+        format!("no private key found; expected PEM, DER or PKCS#12, here or in the file that `{setting}` names");
+    contents(bytes, Wanted::Keys, passphrase)?.keys.into_iter().next().ok_or(none)
 }
 
 fn contents<'a>(bytes: &[u8], wanted: Wanted, passphrase: &'a str) -> Result<Contents<'a>, String> {

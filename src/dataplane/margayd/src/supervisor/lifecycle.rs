@@ -127,8 +127,13 @@ impl Supervisor {
         let workers = self.roster.workers();
         let Some(applied) = self.applied.as_ref().filter(|_| !workers.is_empty()) else { return };
         if self.monitor.converge(&applied.config, &workers, self.poll.registry()) {
-            workers.into_iter().for_each(|index| self.send_monitor(Peer::worker(index)));
+            self.share_monitor();
         }
+    }
+
+    pub(super) fn share_monitor(&mut self) {
+        let workers: Vec<Peer> = self.roster.running.keys().copied().filter(|peer| peer.role == Role::Worker).collect();
+        workers.into_iter().for_each(|worker| self.send_monitor(worker));
     }
 
     fn send_monitor(&mut self, worker: Peer) {
@@ -147,6 +152,7 @@ impl Supervisor {
         if let Some(files) = self.outputs.as_mut().filter(|_| self.roster.is_running(Role::Recorder)) {
             let (outputs, fds) = files.hand_over();
             self.roster.send(RECORDER, &ToRole::Outputs(outputs), fds);
+            files.free_evicted();
         }
     }
 

@@ -140,7 +140,7 @@ impl Supervisor {
             self.advance_phase();
             if self.phase == Phase::Stopping && self.roster.running.is_empty() {
                 self.bridge = Bridge::default();
-                self.monitor.release_unwanted(&Config::default());
+                self.monitor.close();
                 self.stacks = Stacks::default();
                 log("stopped");
                 return Ok(());

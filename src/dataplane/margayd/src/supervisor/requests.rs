@@ -40,6 +40,7 @@ impl Supervisor {
                 if let Some((outputs, fds)) = self.outputs.as_mut().map(|files| files.reopen(request)) {
                     child.send(&ToRole::Outputs(outputs), fds);
                 }
+                self.outputs.iter_mut().for_each(OutputFiles::free_evicted);
             }
             (Role::Recorder, FromRole::NeedStreamSocket(endpoint)) => {
                 // Sockets would pile up here for a recorder that asks without reading.
@@ -176,7 +177,9 @@ impl Supervisor {
         let outputs = self.vet(config)?;
         let streams = self.streams.adapted(config)?;
         let listeners = self.listeners.adapted(config, workers)?;
-        self.monitor.release_unwanted(config);
+        if self.applied.as_ref().is_some_and(|old| self.monitor.release_unwanted(&old.config, config)) {
+            self.share_monitor();
+        }
         let ports = self.bridge.plan(&config.bridge, workers, self.poll.registry())?;
         self.stacks.adapt(&config.stacks, &mut self.roster)?;
         self.listeners = listeners;

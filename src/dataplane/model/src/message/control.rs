@@ -8,6 +8,7 @@ use zeroize::Zeroizing;
 
 use super::lesson::{Exemption, Lesson, Proof};
 use super::monitor::{CaptureFilter, OutputReport};
+use super::recorder::{CaptureOrder, CaptureProgress, StreamSetup};
 use crate::counters::Counters;
 use crate::event::{FlowId, FlowRecord};
 use crate::{Alarm, Config};
@@ -91,6 +92,11 @@ pub enum ToService {
     Authority { id: u64, request: Zeroizing<String> },
     /// To the recorder: a reader holds the events up to this one.
     Acknowledge { spool_id: String, sequence: u64 },
+    /// To the recorder, before each `Configure`: all PCAP-over-IP outputs from now on.
+    Streams(Vec<StreamSetup>),
+    /// To the recorder, with one descriptor: the empty file. Answered by `Capture`.
+    StartCapture(CaptureOrder),
+    StopCapture,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -103,6 +109,10 @@ pub enum FromService {
     Answered { id: u64, reply: String },
     /// From the signer, on each link and after each change: the reply that `status` would get.
     Authorities(String),
+    /// From the recorder, on each change: why PCAP-over-IP outputs have no reader, by name.
+    StreamFaults(Vec<(String, String)>),
+    /// From the recorder, a few times a second while a capture runs, and at its end.
+    Capture(CaptureProgress),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use margay_model::message::control::{FromService, FromWorker, ToService, ToWorker};
+use margay_model::message::recorder::{Endpoint, StreamSetup};
 use margay_model::message::supervisor::{Peer, Role};
 use margay_model::snapshot::Snapshot;
 use margay_os::Link;
@@ -113,6 +114,11 @@ impl Peers {
         let _ = self.services.get_mut(&Role::Recorder).map(|link| link.send(message));
     }
 
+    /// False if the message could not be queued.
+    pub fn tell_recorder_with(&mut self, message: &ToService, fds: Vec<OwnedFd>) -> bool {
+        self.services.get_mut(&Role::Recorder).is_some_and(|link| link.send_with(message, fds).is_ok())
+    }
+
     pub fn receive(&mut self) -> Heard {
         Heard { workers: receive(&mut self.workers), services: receive(&mut self.services) }
     }
@@ -131,8 +137,11 @@ impl Peers {
                 log(format_args!("cannot give the fetcher its roots: {error}"));
             }
             if peer.role == Role::Signer {
-                let Credentials { passphrase, pin } = revision.credentials.clone();
+                let Credentials { passphrase, pin, .. } = revision.credentials.clone();
                 let _ = link.send(&ToService::Unlock { passphrase: self.typed_passphrase.clone().or(passphrase), pin });
+            }
+            if peer.role == Role::Recorder {
+                let _ = link.send(&ToService::Streams(streams(revision)));
             }
             let _ = link.send(&ToService::Configure(Box::new(revision.config.clone())));
         } else if let (Role::Worker, Ok(snapshot)) = (peer.role, revision.snapshot.try_clone()) {
@@ -158,6 +167,12 @@ fn send_credentials(fetcher: &mut Link<ToService, FromService>, revision: &Revis
     let Snapshot { parent_authorization, roots, .. } = Snapshot::parse(&mapping)?;
     let roots = roots.into_iter().map(<[u8]>::to_vec).collect();
     Ok(fetcher.send(&ToService::Credentials { parent_authorization, roots })?)
+}
+
+fn streams(revision: &Revision) -> Vec<StreamSetup> {
+    let keys_of = |name: &str| revision.credentials.streams.iter().find(|it| it.0 == name).map(|it| it.1.clone());
+    let outputs = revision.config.outputs.iter().filter(|output| Endpoint::of(output).is_some());
+    outputs.map(|output| StreamSetup { output: output.clone(), keys: keys_of(&output.name) }).collect()
 }
 
 fn receive<Key: Copy + Ord, Out, In: DeserializeOwned>(

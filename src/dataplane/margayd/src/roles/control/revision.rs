@@ -135,8 +135,9 @@ impl Revision {
 
     /// What the supervisor keeps for a restarted `control`.
     pub fn files(&self) -> io::Result<Vec<OwnedFd>> {
-        // Room for both secrets with every byte escaped, since growing would leave copies behind.
-        let mut credentials = Zeroizing::new(Vec::with_capacity(16 * MAX_SECRET_BYTES));
+        // Room for the secrets with every byte escaped, since growing would leave copies behind.
+        let keys: usize = self.credentials.streams.iter().map(|(_, keys)| 5 * keys.size() + 256).sum();
+        let mut credentials = Zeroizing::new(Vec::with_capacity(16 * MAX_SECRET_BYTES + keys));
         serde_json::to_writer(&mut *credentials, &self.credentials)?;
         let notes = seal(&serde_json::to_vec(&self.notes)?)?;
         Ok(vec![self.snapshot.try_clone()?, self.sources.try_clone()?, notes, seal(&credentials)?])

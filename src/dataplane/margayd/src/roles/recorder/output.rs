@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use margay_model::AlarmKind;
 use margay_model::counters::Counter;
 use margay_model::message::recorder::{OutputKind, OutputState, Reopen};
+use margay_os::ring::Unread;
 
 use super::framing::Framing;
 use super::sink::{Halt, Sink};
@@ -54,6 +55,10 @@ impl Output {
 
     pub fn is_on(&self) -> bool {
         !matches!(self.state, State::Off)
+    }
+
+    pub fn is_reopening(&self) -> bool {
+        matches!(self.state, State::Reopening { .. })
     }
 
     /// Whether waiting could get more written.
@@ -114,6 +119,22 @@ impl Output {
         }
         self.held += units.capacity();
         self.queue.push_back(units);
+    }
+
+    /// Takes all of these whole blocks or none, and returns how many bytes. What is left waits in its ring, so that
+    /// loss happens in the worker, which knows the flow.
+    pub fn take(&mut self, blocks: Unread, tally: &mut Tally) -> usize {
+        let State::Open(sink) = &mut self.state else { return 0 };
+        if !self.queue.is_empty() {
+            return 0;
+        }
+        if !sink.write_straight(blocks) {
+            let mut copy = Vec::new();
+            blocks.copy_to(&mut copy);
+            copy.truncate(self.framing.whole(&copy));
+            self.push(copy, tally);
+        }
+        blocks.len()
     }
 
     /// Writes what can be written without waiting for a reader. Returns what to ask of the supervisor.

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 
 use margay_model::message::recorder::Medium;
+use margay_os::ring::Unread;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::framing::Framing;
@@ -78,6 +79,13 @@ impl Sink {
         }
     }
 
+    /// The usual case, with no copy: a file that has room for all of it. Otherwise it writes nothing.
+    pub fn write_straight(&mut self, blocks: Unread) -> bool {
+        let Medium::File { limit_bytes } = self.medium else { return false };
+        self.prepare_file().is_ok_and(|size| size + blocks.len() as u64 <= limit_bytes)
+            && self.append_with(blocks.len(), |file| blocks.write_to(file)).is_ok()
+    }
+
     fn write_file(&mut self, units: &mut &[u8], limit_bytes: u64) -> Result<(), Halt> {
         let room = usize::try_from(limit_bytes.saturating_sub(self.prepare_file()?)).unwrap_or(usize::MAX);
         let fitting = if units.len() <= room { units.len() } else { self.framing.whole(&units[..room]) };
@@ -101,12 +109,16 @@ impl Sink {
         self.size.ok_or(Halt::Full(self.identity.1))
     }
 
-    /// All or nothing.
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.append_with(bytes.len(), |mut file| file.write_all(bytes))
+    }
+
+    /// All or nothing.
+    fn append_with(&mut self, length: usize, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
         let size = self.size.unwrap_or(0);
         // If the cut fails too, the size is off at the next write, which repairs the file.
-        self.file.write_all(bytes).inspect_err(|_| drop(self.file.set_len(size)))?;
-        self.size = Some(size + bytes.len() as u64);
+        write(&self.file).inspect_err(|_| drop(self.file.set_len(size)))?;
+        self.size = Some(size + length as u64);
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Instant;
 
+use margay_model::config::PCAP_OUTPUT;
 use margay_model::counters::Counter;
 use margay_model::event::FlowRecord;
 use margay_model::event::ecs::Event;
@@ -11,6 +12,7 @@ use margay_model::message::recorder::{OutputKind, Outputs, Reopen, ToRecorder};
 use margay_model::{AlarmKind, Config};
 use margay_os::Folder;
 
+use super::feeds::Feeds;
 use super::framing::{Framing, MAX_LINE};
 use super::output::Output;
 use super::spool::Spool;
@@ -26,6 +28,7 @@ pub struct Stores {
     capture: Output,
     tap: Output,
     lines: Vec<u8>,
+    pub feeds: Feeds,
     pub tally: Tally,
 }
 
@@ -38,6 +41,7 @@ impl Stores {
             capture: Output::new(OutputKind::Capture),
             tap: Output::new(OutputKind::Tap),
             lines: Vec::new(),
+            feeds: Feeds::default(),
             tally: Tally::default(),
         };
         // Repairs the spool now. If that fails, each batch tries again.
@@ -48,6 +52,8 @@ impl Stores {
     }
 
     pub fn configure(&mut self, outputs: Outputs, fds: Vec<OwnedFd>) {
+        // The last packets belong to the file that was in force when they were made.
+        self.read_feeds();
         self.node = outputs.node;
         self.spool.cap_bytes = outputs.spool_bytes;
         let mut fds = fds.into_iter();
@@ -69,9 +75,24 @@ impl Stores {
                     rest = &rest[self.record_events(rest)..];
                 }
             }
-            ToRecorder::Packets(blocks) => record_blocks(blocks, &mut self.capture, &mut self.tally),
+            ToRecorder::Feed { .. } | ToRecorder::Fed => {}
             ToRecorder::Frames(blocks) => record_blocks(blocks, &mut self.tap, &mut self.tally),
         }
+    }
+
+    /// Moves one batch from each worker to the capture. True if there was any that it could take.
+    pub fn read_feeds(&mut self) -> bool {
+        self.feeds.read(PCAP_OUTPUT, &mut self.tally, |blocks, tally| self.capture.take(blocks, tally))
+    }
+
+    /// Forgets the rings that are done with. `is_read` answers for the outputs that are not files.
+    pub fn sweep(&mut self, is_read: impl Fn(&str) -> bool) {
+        self.feeds.sweep(|output| if output == PCAP_OUTPUT { self.capture.is_on() } else { is_read(output) });
+    }
+
+    /// At the exit: counts what is left for an output as lost, unless a worker can still give it to our successor.
+    pub fn abandon(&mut self, output: &str) {
+        while !self.feeds.is_open(output) && self.feeds.discard(output, "it was closed first", &mut self.tally) {}
     }
 
     pub fn acknowledge(&mut self, spool_id: &str, sequence: u64) {
@@ -84,7 +105,10 @@ impl Stores {
     }
 
     pub fn is_holding(&self) -> bool {
-        self.events.is_holding() || self.capture.is_holding() || self.tap.is_holding()
+        self.events.is_holding()
+            || (self.capture.is_reopening() && self.feeds.has_unread(PCAP_OUTPUT))
+            || self.capture.is_holding()
+            || self.tap.is_holding()
     }
 
     pub fn needs_pause(&self, now: Instant) -> bool {
@@ -92,6 +116,7 @@ impl Stores {
     }
 
     pub fn close(mut self) -> Tally {
+        self.abandon(PCAP_OUTPUT);
         self.events.close(&mut self.tally);
         self.capture.close(&mut self.tally);
         self.tap.close(&mut self.tally);

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use margay_model::Config;
+use margay_model::config::PCAP_OUTPUT;
 use margay_model::counters::Counter;
 use margay_model::event::{FlowId, FlowRecord, HelloSummary, Ingress};
-use margay_model::message::recorder::{OutputKind, Reopen};
+use margay_model::message::recorder::{OutputKind, Reopen, ToRecorder};
+use margay_model::{AlarmKind, Config};
+use margay_os::ring::Writer;
 use margay_wire::pcapng::FILE_HEADER;
 use tempfile::TempDir;
 
@@ -19,6 +21,7 @@ struct Bench {
     spool: TempDir,
     stores: Stores,
     now: Instant,
+    ring: Writer,
 }
 
 impl Bench {
@@ -27,8 +30,10 @@ impl Bench {
     }
 
     fn on(spool: TempDir) -> Bench {
-        let stores = Stores::new(Folder::open(&spool).unwrap(), &Config::default());
-        Bench { spool, stores, now: Instant::now() }
+        let mut stores = Stores::new(Folder::open(&spool).unwrap(), &Config::default());
+        let ring = Writer::new(64 << 20).unwrap();
+        stores.feeds.add(1, PCAP_OUTPUT.into(), ring.share().ok(), &mut stores.tally);
+        Bench { spool, stores, now: Instant::now(), ring }
     }
 
     fn give(&mut self, kind: OutputKind, medium: Medium, fd: impl Into<OwnedFd>) {
@@ -46,7 +51,11 @@ impl Bench {
     fn flush(&mut self) -> Vec<Reopen> {
         let mut requests = Vec::new();
         self.now += Duration::from_secs(1);
-        self.stores.flush(self.now, |request| requests.push(request));
+        let mut is_busy = true;
+        while is_busy {
+            self.stores.flush(self.now, |request| requests.push(request));
+            is_busy = self.stores.read_feeds();
+        }
         requests
     }
 
@@ -56,7 +65,8 @@ impl Bench {
     }
 
     fn packets(&mut self, blocks: &[u8]) -> Vec<Reopen> {
-        self.stores.record(ToRecorder::Packets(blocks.to_vec()));
+        self.ring.append(blocks.len()).unwrap().copy_from_slice(blocks);
+        self.ring.publish();
         self.flush()
     }
 
@@ -199,17 +209,31 @@ fn a_full_capture_is_cut_between_blocks_and_nothing_is_lost() {
 fn a_backlog_that_needs_many_rotations_is_not_lost() {
     let mut bench = Bench::new();
     let batch = block(&[7; 60_000]).repeat(16);
-    let (mut left, mut files) = (40, Vec::new());
-    while left > 0 || bench.stores.is_holding() {
+    bench.packets(&batch.repeat(40));
+    let mut files = Vec::new();
+    while files.is_empty() || bench.stores.is_holding() {
         files.push(bench.give_file(OutputKind::Capture, &files.len().to_string(), 1 << 20));
-        while left > 0 && !bench.stores.needs_pause(bench.now) {
-            bench.stores.record(ToRecorder::Packets(batch.clone()));
-            left -= 1;
-        }
         bench.flush();
     }
     let written: u64 = files.iter().map(|path| fs::metadata(path).unwrap().len() - FILE_HEADER.len() as u64).sum();
     assert_eq!(written, 40 * batch.len() as u64);
+}
+
+#[test]
+fn what_a_dead_worker_published_is_written_and_its_ring_is_then_let_go() {
+    let mut bench = Bench::new();
+    let path = bench.give_file(OutputKind::Capture, "capture", 1 << 20);
+    let last = block(b"last words");
+    bench.ring.append(last.len()).unwrap().copy_from_slice(&last);
+    bench.ring.publish();
+    bench.ring.append(16).unwrap().fill(6);
+    bench.stores.feeds.worker_left(1);
+    bench.stores.sweep(|_| false);
+    bench.flush();
+    bench.stores.sweep(|_| false);
+    bench.packets(&last);
+    assert_eq!(fs::read(path).unwrap(), [FILE_HEADER, &last].concat());
+    assert!(!bench.raised(AlarmKind::MirrorLoss));
 }
 
 #[test]

@@ -25,9 +25,9 @@ const FETCHER: Token = Token(2);
 const RECORDER: Token = Token(3);
 
 const REQUEST_QUEUE_BYTES: usize = 4 << 20;
-const MIRROR_QUEUE_BYTES: usize = 64 << 20;
+const TAP_QUEUE_BYTES: usize = 64 << 20;
 /// Events have room of their own, which a flood of packets cannot take.
-const RECORDER_QUEUE_BYTES: usize = MIRROR_QUEUE_BYTES + (16 << 20);
+const RECORDER_QUEUE_BYTES: usize = TAP_QUEUE_BYTES + (16 << 20);
 /// Even the largest events fit one message at this many.
 const EVENTS_PER_MESSAGE: usize = 128;
 const RECORD_DELAY: Duration = Duration::from_millis(100);
@@ -69,7 +69,10 @@ impl Peers {
                 engine.services.names.requests.send_all_again();
                 engine.services.lookups.send_all_again();
             }
-            Role::Recorder => self.recorder = Some(link(fd, RECORDER_QUEUE_BYTES, registry, RECORDER)?),
+            Role::Recorder => {
+                self.recorder = Some(link(fd, RECORDER_QUEUE_BYTES, registry, RECORDER)?);
+                engine.services.outputs.feeds.hand_all_over_again();
+            }
             Role::Control | Role::Worker => return Err(io::Error::other("a link to a role that a worker never asks")),
         }
         Ok(())
@@ -109,38 +112,48 @@ impl Peers {
         self.signer.take_if(|signer| signer.flush().is_err());
         self.fetcher.take_if(|fetcher| fetcher.flush().is_err());
 
-        let news = !services.reports.events.is_empty() || !services.tap.is_empty();
-        if self.records.is_due(news, now) || services.tap.has_full_batch() {
+        self.share_feeds(services);
+        let feeds = &services.outputs.feeds;
+        let news = !services.reports.events.is_empty() || feeds.have_news();
+        if self.records.is_due(news, now) || feeds.have_full_batch() {
             self.queue_records(services);
         }
         self.queue_captured(services);
         if self.recorder_writable {
             self.write_records();
         }
-        match &self.recorder {
-            Some(recorder) if services.tap.is_empty() => {
-                services.tap.room = MIRROR_QUEUE_BYTES.saturating_sub(recorder.queued())
-            }
-            Some(_) => {}
-            None => services.tap.room = 0,
-        }
         self.records.due()
     }
 
     /// True once nothing is left that the recorder could take.
     pub fn flush_records(&mut self, services: &mut Services) -> bool {
+        self.share_feeds(services);
         self.queue_records(services);
         self.queue_captured(services);
         self.write_records();
         self.recorder.as_ref().is_none_or(|recorder| recorder.queued() == 0 && services.reports.events.is_empty())
     }
 
+    fn share_feeds(&mut self, services: &mut Services) {
+        let feeds = &mut services.outputs.feeds;
+        feeds.flush();
+        if let Some(recorder) = &mut self.recorder {
+            feeds.hand_over(|name, ring| {
+                recorder.send_with(&ToRecorder::Feed { output: name.into() }, vec![ring]).is_ok()
+            });
+        }
+        if let Some(failure) = feeds.failure.take() {
+            services.reports.raise(AlarmKind::MirrorLoss, &failure);
+        }
+    }
+
     fn queue_records(&mut self, services: &mut Services) {
-        let batches = services.tap.take_batches();
+        let is_fed = services.outputs.feeds.have_news();
+        services.outputs.feeds.announce();
         let Some(recorder) = &mut self.recorder else { return };
-        for batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
-            // The tap has kept within the queue's room.
-            let _ = recorder.send(&ToRecorder::Packets(batch));
+        // Any message wakes it.
+        if is_fed && recorder.queued() == 0 {
+            let _ = recorder.send(&ToRecorder::Fed);
         }
         let mut events = std::mem::take(&mut services.reports.events).into_iter();
         while events.len() > 0 && recorder.queued() < RECORDER_QUEUE_BYTES - margay_os::MAX_MESSAGE {
@@ -153,11 +166,11 @@ impl Peers {
         services.reports.events.extend(events);
     }
 
-    /// The bridge's tap shares the mirror's room, and like it never waits.
+    /// The bridge's tap never waits.
     fn queue_captured(&mut self, services: &mut Services) {
         for blocks in services.captured.drain(..) {
             let length = blocks.len();
-            let recorder = self.recorder.as_mut().filter(|recorder| recorder.queued() + length <= MIRROR_QUEUE_BYTES);
+            let recorder = self.recorder.as_mut().filter(|recorder| recorder.queued() + length <= TAP_QUEUE_BYTES);
             if recorder.is_none_or(|recorder| recorder.send(&ToRecorder::Frames(blocks)).is_err()) {
                 services.counters.add(Counter::TapBytesLost, length as u64);
                 services.reports.raise(AlarmKind::MirrorLoss, "the recorder does not keep up with the bridge's tap");

@@ -3,6 +3,9 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
+use margay_wire::pcapng;
+use rustix::fs::{Mode, OFlags};
+
 use super::*;
 
 fn config(pcap: &Path) -> Config {

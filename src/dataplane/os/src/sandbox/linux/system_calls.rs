@@ -117,7 +117,8 @@ fn allowed(role: Role, has_module: bool) -> Built<Calls> {
     }
     match role {
         Role::Control => calls.add(&[SYS_accept4, SYS_memfd_create]),
-        Role::Signer | Role::Recorder => {}
+        Role::Signer => {}
+        Role::Recorder => calls.add(&[SYS_accept4]),
         Role::Fetcher => {
             // No Unix sockets, which would reach local services, and no netlink: `getaddrinfo` manages without both.
             calls.add_internet()?;
