@@ -1,13 +1,13 @@
 //! Engines carry flows over a network. What a flow needs from another role, an engine leaves in its [`Services`].
 
 mod leaves;
+mod looping;
 mod names;
 pub mod outputs;
 pub mod packet;
 mod reports;
 mod services;
 pub mod socket;
-mod tap;
 mod waiting;
 
 pub use services::Services;

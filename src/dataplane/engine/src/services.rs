@@ -67,7 +67,11 @@ impl Services {
 
     pub(crate) fn has_news(&self) -> bool {
         let nothing = Counters::default();
-        self.outputs.has_news() || self.counters != nothing || self.shared.counters != nothing || !self.shared.lessons.is_empty() || self.loops.has_news()
+        self.outputs.has_news()
+            || self.counters != nothing
+            || self.shared.counters != nothing
+            || !self.shared.lessons.is_empty()
+            || self.loops.has_news()
     }
 
     /// All that was counted since the last call.

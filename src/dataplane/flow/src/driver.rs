@@ -28,6 +28,23 @@ pub trait Driver {
     fn look_up(&mut self, lookup: &Lookup) -> bool;
 
     fn observe(&mut self, plaintext: Plaintext<'_>);
+
+    /// Whether the plaintext must cross inline loops before it goes on. An error refuses the flow. The arguments are
+    /// those of [`Plaintext::Start`]. A verdict comes as [`crate::Input::Abort`].
+    fn enter_loops(
+        &mut self,
+        _to: Option<SocketAddr>,
+        _port: u16,
+        _outputs: Option<&[String]>,
+    ) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// Takes all of `plaintext` for the loops. [`crate::Input::Returned`] answers.
+    fn divert(&mut self, _from: Side, _plaintext: &[u8]) {}
+
+    /// Sends the end of a side's plaintext behind it. [`crate::Input::EndReturned`] answers.
+    fn divert_end(&mut self, _from: Side) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +108,8 @@ pub enum Plaintext<'a> {
     Start {
         destination: Option<SocketAddr>,
         port: u16,
+        /// As the client gave it, to the origin or else to the proxy.
+        name: Option<&'a str>,
         outputs: Option<&'a [String]>,
     },
     Data(Side, &'a [u8]),

@@ -34,6 +34,12 @@ pub enum Input<'a> {
     /// The side closed its stream.
     End(Side),
     Reset(Side),
+    /// A reset that will wait no longer behind the side's data.
+    Abandoned(Side),
+    /// Plaintext from that side has come back from the loops; see [`Driver::enter_loops`].
+    Returned(Side, &'a [u8]),
+    /// So has its end.
+    EndReturned(Side),
     Connected(Result<SocketAddr, Failure>),
     Forged(Result<Rc<Identity>, Failure>),
     /// An answer to [`Driver::look_up`] is among the shared findings.
@@ -59,6 +65,11 @@ impl Flow {
 
     pub fn handle(&mut self, input: Input<'_>, context: Context<'_>) {
         let phase = std::mem::replace(&mut self.phase, Phase::RESET);
+        let input = match input {
+            // No other phase makes a reset wait.
+            Input::Abandoned(side) if !matches!(phase, Phase::Relaying(_)) => Input::Reset(side),
+            input => input,
+        };
         self.phase = phase.handle(&mut Turn::new(&mut self.facts, context), input);
     }
 

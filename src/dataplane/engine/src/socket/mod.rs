@@ -6,6 +6,8 @@ mod bridging;
 mod connection;
 mod dial;
 mod foreign;
+mod looping;
+mod mirroring;
 mod network;
 mod stream;
 mod transport;
@@ -61,7 +63,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The engine uses the tokens from [`FIRST_TOKEN`] up, and [`crate::packet::TOKENS`].
+    /// The engine uses the tokens from [`FIRST_TOKEN`] up, [`crate::packet::TOKENS`], and those of the loops above them.
     pub fn new(services: Services, registry: &Registry, redirection: Redirection) -> io::Result<Engine> {
         Ok(Engine {
             services,
@@ -83,6 +85,7 @@ impl Engine {
     pub fn handle(&mut self, event: &Event, now: Now) {
         match Owner::of(event.token()) {
             Owner::Bridge => self.bridge.iter().for_each(|bridge| bridge.borrow_mut().note(event)),
+            Owner::Loops => self.services.loops.note(event.token()),
             Owner::Listener(index) => self.mark_listener_ready(index),
             Owner::Flow(place) => self.run(place, now, |connection, _| connection.note(event)),
         }
@@ -91,6 +94,7 @@ impl Engine {
     /// Does what is due. Returns when more will be, which may be at once.
     pub fn tick(&mut self, now: Now) -> Option<Instant> {
         self.receive_from_bridge(now);
+        self.receive_from_loops(now);
         while let Some(&(due, place)) = self.timers.first()
             && due <= now.instant
         {
@@ -103,11 +107,13 @@ impl Engine {
             }
         }
         let more_to_accept = self.accept_some(now);
+        let loops_due = self.flush_loops(now);
         let bridge_due = self.flush_bridge(now);
+        let outputs_due = self.services.outputs.flush(now.instant);
         if more_to_accept || !self.runnable.is_empty() {
             return Some(now.instant);
         }
-        self.timers.first().map(|&(due, _)| due).into_iter().chain(bridge_due).min()
+        self.timers.first().map(|&(due, _)| due).into_iter().chain(loops_due).chain(bridge_due).chain(outputs_due).min()
     }
 
     /// New flows follow these settings.
@@ -185,6 +191,7 @@ impl Engine {
     pub fn end_all_flows(&mut self, now: Now) {
         self.end_flows(|_| true, Reason::Shutdown, now);
         self.detach_bridge(now);
+        self.services.outputs.finish();
     }
 
     fn end_flows(&mut self, is_meant: impl Fn(&Connection) -> bool, reason: Reason, now: Now) {
@@ -192,6 +199,7 @@ impl Engine {
         let places: Vec<usize> = meant.map(|(place, _)| place).collect();
         for some in places.chunks(ENDS_PER_FLUSH) {
             some.iter().for_each(|&place| self.abort(place, reason, now));
+            self.flush_loops(now);
             self.flush_bridge(now);
         }
     }

@@ -15,7 +15,7 @@ use mio::{Interest, Registry, Token};
 use super::foreign::ForeignSockets;
 use super::stream::Stream;
 
-/// Tokens below this are the worker's own, but for the bridge's.
+/// Tokens below this are the worker's own, but for the bridge's and the loops'.
 pub const FIRST_TOKEN: usize = 1 << 16;
 /// A flow's token is its socket's serial, never 0, above its place in the table.
 const PLACE_BITS: u32 = 32;
@@ -24,7 +24,7 @@ const PLACE_BITS: u32 = 32;
 const LARGE_READ: usize = 256 << 10;
 /// A pipe counts pages, and a packet may fill only part of one.
 const PIPE_BYTES: usize = 1 << 20;
-const SMALL_READ: usize = 16 << 10;
+pub const SMALL_READ: usize = 16 << 10;
 /// Once this much waits for slow readers, reads are small, and so is what each further one can hold up.
 const BACKLOG_FOR_SMALL_READS: usize = 128 << 20;
 
@@ -49,6 +49,7 @@ pub struct Network {
 
 pub enum Owner {
     Bridge,
+    Loops,
     Listener(usize),
     Flow(usize),
 }
@@ -56,6 +57,7 @@ pub enum Owner {
 impl Owner {
     pub fn of(Token(token): Token) -> Owner {
         match token >> PLACE_BITS {
+            0 if crate::looping::TOKENS.contains(&token) => Owner::Loops,
             0 if token < FIRST_TOKEN => Owner::Bridge,
             0 => Owner::Listener(token - FIRST_TOKEN),
             _ => Owner::Flow(token & ((1 << PLACE_BITS) - 1)),

@@ -1,13 +1,13 @@
 //! A flow's sockets, and the [`Driver`] that works them.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use margay_flow::{Driver, Hop, LeafKey, Plaintext, Subject};
 use margay_model::counters::{Counter, Counters};
 use margay_model::event::FlowId;
 use margay_model::message::fetcher::ToFetcher;
 use margay_model::message::lookup::Lookup;
-use margay_model::{Now, Side, Sides};
+use margay_model::{Failure, Now, Side, Sides};
 use margay_wire::name::Host;
 
 use super::bridged::BridgedLink;
@@ -15,7 +15,8 @@ use super::dial::Dial;
 use super::transport::Transport;
 use crate::Handle;
 use crate::leaves::{Forged, Leaves};
-use crate::tap::{Tap, Tapped};
+use crate::looping::{Chain, Loops};
+use crate::outputs::{Opening, Outputs, Tapped};
 use crate::waiting::Waiting;
 
 pub struct Wires {
@@ -28,7 +29,8 @@ pub struct Wires {
     pub link: Option<BridgedLink>,
     pub streams: Sides<Option<Transport>>,
     pub reaching: Option<Reaching>,
-    pub tapped: Option<Box<Tapped>>,
+    pub chain: Option<Box<Chain>>,
+    pub tapped: Tapped,
 }
 
 /// The steps to a connection with the origin.
@@ -43,8 +45,9 @@ pub enum Reaching {
 pub struct SocketDriver<'a> {
     pub wires: &'a mut Wires,
     pub leaves: &'a mut Leaves,
+    pub loops: &'a mut Loops,
     pub lookups: &'a mut Waiting<Lookup, ToFetcher>,
-    pub tap: &'a mut Tap,
+    pub outputs: &'a mut Outputs,
     pub counters: &'a mut Counters,
     pub now: Now,
 }
@@ -82,21 +85,35 @@ impl Driver for SocketDriver<'_> {
         self.lookups.join(lookup.clone(), self.wires.handle, self.now.instant, request)
     }
 
+    fn enter_loops(&mut self, to: Option<SocketAddr>, port: u16, outputs: Option<&[String]>) -> Result<bool, Failure> {
+        let Wires { handle, client, next_hop, chain, .. } = self.wires;
+        let origin = to.or(next_hop.map(|parent| SocketAddr::new(parent.ip(), port)));
+        let origin = origin.unwrap_or(SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
+        *chain = self.loops.enter((*client, origin), outputs, *handle, self.now.instant)?;
+        Ok(chain.as_ref().is_some_and(|chain| chain.diverts()))
+    }
+
+    fn divert(&mut self, from: Side, plaintext: &[u8]) {
+        self.wires.chain.iter().for_each(|chain| chain.write(self.loops, from, plaintext));
+    }
+
+    fn divert_end(&mut self, from: Side) {
+        self.wires.chain.iter().for_each(|chain| chain.end(self.loops, from));
+    }
+
     fn observe(&mut self, plaintext: Plaintext<'_>) {
         let Wires { id, client, next_hop, tapped, .. } = self.wires;
-        match (plaintext, tapped.as_deref_mut()) {
-            (Plaintext::Start { destination, port, outputs }, _) => {
-                let is_chosen = outputs.is_none_or(|outputs| outputs.iter().any(|output| output == "pcap"));
-                let origin = destination.or(next_hop.map(|parent| SocketAddr::new(parent.ip(), port)));
-                *tapped = origin.filter(|_| is_chosen).and_then(|origin| self.tap.open(*client, origin, id.0, self.now))
+        match plaintext {
+            Plaintext::Start { destination, port, name, outputs: chosen } => {
+                let Some(origin) = destination.or(next_hop.map(|parent| SocketAddr::new(parent.ip(), port))) else {
+                    return;
+                };
+                let is_origin_known = destination.is_some();
+                let opening = Opening { client: *client, origin, is_origin_known, name, chosen, seed: id.0 };
+                *tapped = self.outputs.open(&opening, self.now);
             }
-            (Plaintext::Data(from, bytes), Some(flow)) if self.tap.is_on() => {
-                let written = self.tap.data(flow, from, bytes, self.now);
-                self.counters
-                    .add(if written { Counter::MirrorBytes } else { Counter::MirrorBytesLost }, bytes.len() as u64);
-            }
-            (Plaintext::End(from), Some(flow)) => self.tap.end(flow, from, self.now),
-            _ => {}
+            Plaintext::Data(from, bytes) => self.outputs.data(tapped, from, bytes, self.now),
+            Plaintext::End(from) => self.outputs.end(tapped, from, self.now),
         }
     }
 }

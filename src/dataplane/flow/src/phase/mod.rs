@@ -62,7 +62,8 @@ impl Phase {
             Phase::Opening(phase) => phase.wants(side),
             Phase::Examining(phase) => phase.wants(side),
             Phase::Presenting(phase) => phase.wants(side),
-            Phase::Passing(_) | Phase::Relaying(_) => true,
+            Phase::Relaying(phase) => phase.wants(side),
+            Phase::Passing(_) => true,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One flow with its sockets: moving bytes between them, and closing them.
 
+mod looped;
 mod reaching;
 
 use std::rc::Rc;
@@ -10,10 +11,11 @@ use margay_model::event::{Action, FlowId, FlowRecord, Ingress};
 use margay_model::{Now, Party, Reason, Side, Sides};
 use mio::event::Event;
 
-use super::network::Network;
+use super::network::{Network, SMALL_READ};
 use super::stream::Received;
 use super::transport::Transport;
 use super::wires::{Reaching, SocketDriver, Wires};
+use crate::outputs::Tapped;
 use crate::{Handle, Services};
 
 /// After this many reads from each side, other flows have their turn.
@@ -78,7 +80,8 @@ impl Connection {
             link,
             streams: Sides { client: Some(client), origin: None },
             reaching: None,
-            tapped: None,
+            chain: None,
+            tapped: Tapped::default(),
         };
         let flow =
             with_context(&mut wires, around.services, around.now, |context| Flow::start(record, settings, context));
@@ -155,12 +158,14 @@ impl Connection {
         for _ in 0..READS_PER_TURN {
             self.reach_origin(around);
             Side::BOTH.into_iter().for_each(|side| self.receive(side, around));
+            let is_owed = self.collect(around);
             self.flush();
             if self.flow.ending().is_some() {
                 return self.linger(around);
             }
             let more = matches!(self.wires.reaching, Some(Reaching::Wanted(..)));
-            if !more && !Side::BOTH.into_iter().any(|side| self.can_receive(side)) {
+            let can_move = |side| self.can_receive(side, around) || (is_owed[side] && self.has_room_towards(side));
+            if !more && !Side::BOTH.into_iter().any(can_move) {
                 return self.wait(around);
             }
         }
@@ -168,28 +173,30 @@ impl Connection {
     }
 
     pub fn report(mut self, around: &mut Surroundings<'_>) {
-        let Services { tap, reports, counters, .. } = around.services;
+        let Services { outputs, reports, counters, .. } = around.services;
         let record = self.flow.into_record();
         if let Some(link) = self.wires.link.take() {
             link.release();
         }
-        if let Some(tapped) = &mut self.wires.tapped {
-            let by_client = record.closed_by == Some(Party::Client);
-            tap.reset(tapped, if by_client { Side::Client } else { Side::Origin }, around.now);
-        }
+        let by = if record.closed_by == Some(Party::Client) { Side::Client } else { Side::Origin };
+        outputs.close(&mut self.wires.tapped, by, around.now);
         reports.event(completed(record, &self.wires, around.now.instant - self.started), counters);
     }
 
-    fn can_receive(&self, side: Side) -> bool {
+    fn can_receive(&self, side: Side, around: &Surroundings<'_>) -> bool {
         self.wires.streams[side].as_ref().is_some_and(Transport::has_input)
-            && self.wires.streams[side.other()].as_ref().is_none_or(Transport::has_room)
+            && match self.chain() {
+                Some(chain) => chain.has_room(&around.services.loops, side),
+                None => self.has_room_towards(side.other()),
+            }
             && self.flow.wants(side)
     }
 
     fn receive(&mut self, side: Side, around: &mut Surroundings<'_>) {
-        if !self.can_receive(side) || self.splice(side, around) {
+        if !self.can_receive(side, around) || self.splice(side, around) {
             return;
         }
+        let is_crowded = self.chain().is_some() && around.services.loops.is_crowded();
         let stream = match &mut self.wires.streams[side] {
             Some(Transport::Kernel(stream)) => stream,
             Some(Transport::Bridged(stream)) => {
@@ -197,7 +204,7 @@ impl Connection {
             }
             None => return,
         };
-        let end = HEADROOM + around.network.read_size();
+        let end = HEADROOM + if is_crowded { SMALL_READ } else { around.network.read_size() };
         let buffer = &mut around.network.buffer[..end];
         let input = match stream.read(&mut buffer[HEADROOM..], self.flow.is_tls()) {
             Received::Data(length) => Input::Data(side, &mut buffer[..HEADROOM + length]),
@@ -243,10 +250,11 @@ impl Connection {
         // A broken side is read to its end first, unless that is pointless or the other side takes nothing.
         let mut give_up = None;
         if let Some(side) = Side::BOTH.into_iter().find(|&side| is_broken(side)) {
-            let pointless = is_broken(side.other()) || (side == Side::Client && !self.flow.wants(side));
+            let is_unwanted = side == Side::Client && !self.flow.wants(side) && self.chain().is_none();
+            let pointless = is_broken(side.other()) || is_unwanted;
             let due = *self.stalled_since.get_or_insert(now) + RESET_PATIENCE;
             if pointless || due <= now {
-                self.feed(Input::Reset(side), around);
+                self.feed(Input::Abandoned(side), around);
                 return self.linger(around);
             }
             give_up = Some(due);
@@ -266,6 +274,7 @@ impl Connection {
     /// The flow has ended, but what it sent may not have left yet.
     fn linger(&mut self, around: &mut Surroundings<'_>) -> State {
         let now = around.now.instant;
+        self.wires.chain.iter_mut().for_each(|chain| chain.close(&mut around.services.loops));
         let resetting = self.flow.ending().is_none_or(|closing| closing.client == Closing::Reset);
         let patience = match (resetting, self.flow.record().closed_by) {
             (true, Some(Party::Margay)) => Duration::ZERO,
@@ -337,15 +346,14 @@ fn feed(flow: &mut Flow, wires: &mut Wires, input: Input<'_>, services: &mut Ser
 }
 
 fn with_context<T>(wires: &mut Wires, services: &mut Services, now: Now, act: impl FnOnce(Context<'_>) -> T) -> T {
-    let Services { shared, leaves, lookups, tap, counters, .. } = services;
-    act(Context { now, shared, driver: &mut SocketDriver { wires, leaves, lookups, tap, counters, now } })
+    let Services { shared, leaves, loops, lookups, outputs, counters, .. } = services;
+    act(Context { now, shared, driver: &mut SocketDriver { wires, leaves, loops, lookups, outputs, counters, now } })
 }
 
 /// Adds what only the engine knows.
 fn completed(mut record: FlowRecord, wires: &Wires, age: Duration) -> FlowRecord {
     record.duration_micros = age.as_micros() as u64;
-    if let Some(tapped) = &wires.tapped {
-        (record.mirrored_bytes, record.mirror_lost_bytes) = (tapped.mirrored, tapped.lost);
-    }
+    wires.chain.iter().for_each(|chain| chain.describe(&mut record));
+    wires.tapped.add_to(&mut record);
     record
 }

@@ -1,6 +1,7 @@
 //! The worker: one thread that carries flows, and waits only in its poll call.
 
 mod peers;
+mod reporting;
 mod schedule;
 
 use std::os::fd::OwnedFd;
@@ -11,9 +12,9 @@ use std::time::{Duration, Instant};
 use margay_engine::Services;
 use margay_engine::socket::Engine;
 use margay_flow::Settings;
-use margay_model::counters::{Counter, Counters};
 use margay_model::message::control::{FromWorker, ToWorker};
-use margay_model::{AlarmKind, Config, Now};
+use margay_model::message::monitor::OutputReport;
+use margay_model::{Config, Now};
 use margay_os::net::Redirection;
 use margay_os::shared::Mapping;
 use margay_tls::{TicketKeys, Trust};
@@ -25,7 +26,6 @@ use super::runtime::{Order, Outcome, WorkerRuntime};
 
 const RUNTIME: Token = Token(0);
 const EVENTS_PER_POLL: usize = 256;
-const LESSONS_PER_MESSAGE: usize = 1024;
 const REPORT_DELAY: Duration = Duration::from_millis(500);
 /// How long an exiting worker waits for the recorder to take its last events.
 const LAST_FLUSH: Duration = Duration::from_secs(2);
@@ -37,6 +37,8 @@ struct Worker<'a> {
     peers: Peers,
     report: Batching,
     reported_open: usize,
+    /// What `control` had no room for. Until it has, outputs and loops keep their further news.
+    unsent_reports: Vec<OutputReport>,
     /// When the flows that are still open will be ended.
     stop_at: Option<Instant>,
     /// Its share of the link would go dark if it left before the other workers.
@@ -59,6 +61,7 @@ pub fn run(runtime: &mut WorkerRuntime) -> Outcome {
         peers,
         report,
         reported_open: 0,
+        unsent_reports: Vec::new(),
         stop_at: None,
         has_bridge: false,
         is_drained: false,
@@ -133,12 +136,19 @@ impl Worker<'_> {
                         self.engine.attach_bridge(share.attach()?, &self.runtime.config)?;
                     }
                 }
+                Order::Monitor(share) => {
+                    self.engine.detach_monitor();
+                    self.engine.detach_loops();
+                    let (outputs, loops) = share.attach()?;
+                    self.engine.attach_monitor(outputs);
+                    self.engine.attach_loops(loops)?;
+                }
                 Order::Drain => {
                     self.engine.drain(now)?;
                     self.stop_at = Some(now.instant + Duration::from_secs(self.config().timeouts.drain_seconds.into()));
                 }
                 Order::Stop => self.stop_at = Some(now.instant),
-                Order::Outputs(..) => return Err("an order for the recorder".into()),
+                Order::Outputs(..) | Order::StreamSocket(..) => return Err("an order for the recorder".into()),
             }
         }
         Ok(())
@@ -180,10 +190,18 @@ impl Worker<'_> {
                 }
                 return Ok(());
             }
-            ToWorker::TestOutput { request, name, .. } => {
-                FromWorker::OutputTested { request, result: Err(format!("{name} is not attached")) }
+            ToWorker::TestOutput { request, name, marker } => {
+                if self.engine.services.loops.test(request, &name, &marker, now.instant) {
+                    return Ok(());
+                }
+                let result = self.engine.test_output(&name, &marker, now);
+                let result = result.unwrap_or_else(|| Err(format!("{name} is not attached")));
+                FromWorker::OutputTested { request, result }
             }
-            ToWorker::Capture(_) => return Ok(()),
+            ToWorker::Capture(filter) => {
+                self.engine.set_capture(filter);
+                return Ok(());
+            }
             ToWorker::Exemptions(exemptions) => {
                 exemptions.into_iter().for_each(|exemption| self.engine.services.shared.lessons.exempt(exemption));
                 return Ok(());
@@ -204,37 +222,5 @@ impl Worker<'_> {
 
     fn config(&self) -> &Config {
         self.engine.services.settings().map_or(&self.runtime.config, |settings| &settings.config)
-    }
-
-    /// Tells the supervisor and `control` what is due, and returns when more will be.
-    fn speak(&mut self, now: Now) -> Option<Instant> {
-        for ipv6 in [false, true] {
-            if self.engine.take_foreign_socket_request(ipv6) {
-                self.runtime.request_foreign_sockets(ipv6);
-            }
-        }
-        let news = self.engine.has_news() || self.reported_open != self.engine.open_flows();
-        if self.report.is_due(news, now.instant) {
-            self.send_report();
-        }
-        self.report.due()
-    }
-
-    fn send_report(&mut self) {
-        self.reported_open = self.engine.open_flows();
-        self.engine.collect_news();
-        let services = &mut self.engine.services;
-        for lessons in services.shared.lessons.take().chunks(LESSONS_PER_MESSAGE) {
-            self.runtime.tell_control(&FromWorker::Lessons(lessons.to_vec()));
-        }
-        self.runtime.tell_control(&FromWorker::CpuTime(margay_os::process::cpu_time()));
-        let counters: Counters = services.take_counters();
-        if counters.get(Counter::MirrorBytesLost) > 0 {
-            services.reports.raise(AlarmKind::MirrorLoss, "the recorder does not keep up with the mirror");
-        }
-        let (alarms, open_flows) = (services.reports.take_alarms(), self.reported_open as u64);
-        if !self.runtime.tell_control(&FromWorker::Report { counters: counters.clone(), alarms, open_flows }) {
-            services.counters = counters;
-        }
     }
 }

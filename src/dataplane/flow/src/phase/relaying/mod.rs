@@ -1,12 +1,15 @@
 //! Opening each record, showing its plaintext, and sealing it for the other leg.
 
+mod detour;
+
 use std::time::{Duration, Instant};
 
-use margay_model::event::{Action, Note};
+use margay_model::event::{Action, Ingress, Note};
 use margay_model::{Failure, Party, Reason, Side, Sides};
 use margay_tls::record::{self, Content, HEADER, OVERHEAD, RecordError};
 use margay_tls::{Alert, Channel, SessionScope};
 
+use self::detour::Detour;
 use super::Phase;
 use crate::closure::Closure;
 use crate::turn::Turn;
@@ -20,6 +23,7 @@ pub struct Relaying {
     closure: Closure,
     /// Where the origin's session is filed, and until when it is waited for.
     session_wanted: Option<Box<(SessionScope, Instant)>>,
+    detour: Option<Box<Detour>>,
 }
 
 struct Leg {
@@ -28,9 +32,11 @@ struct Leg {
     partial: Vec<u8>,
 }
 
-/// What stops a run of records.
+/// What ends the data from one side.
 enum Stop {
     CloseNotify,
+    EndOfStream,
+    Reset,
     Fatal(Alert),
     Unreadable(RecordError),
     Unwritable(&'static str),
@@ -46,15 +52,25 @@ impl Relaying {
     ) -> Phase {
         turn.carry_as(Action::Inspect);
         let (destination, port) = (turn.record().destination, turn.port());
-        turn.driver.observe(Plaintext::Start { destination, port, outputs });
         // From here on they count plaintext, without any STARTTLS exchange.
         turn.record().bytes = Sides::default();
+        // A self-test judges this box, and must not fail with another.
+        let is_self_test = turn.record().ingress == Ingress::SelfTest;
+        let detour = match if is_self_test { Ok(false) } else { turn.driver.enter_loops(destination, port, outputs) } {
+            Ok(is_diverted) => is_diverted.then(Box::default),
+            Err(failure) => return turn.abort(failure),
+        };
+        let record = &turn.facts.record;
+        let server_name = record.hello.as_ref().and_then(|hello| hello.server_name.as_deref());
+        let name = server_name.or(record.requested.as_ref().map(|(name, _)| name.as_str()));
+        turn.driver.observe(Plaintext::Start { destination, port, name, outputs });
         let Sides { client: (client, mut from_client), origin: (origin, mut from_origin) } = legs;
         let [client, origin] = [client, origin].map(|channel| Leg { channel, partial: Vec::new() });
         let relaying = Box::new(Relaying {
             legs: Sides { client, origin },
             closure: Closure::default(),
             session_wanted: scope.map(|scope| Box::new((scope, turn.now.instant + TICKET_WAIT))),
+            detour,
         });
         match relaying.receive(turn, Side::Origin, &mut from_origin) {
             Phase::Relaying(relaying) => relaying.receive(turn, Side::Client, &mut from_client),
@@ -62,18 +78,26 @@ impl Relaying {
         }
     }
 
+    /// A reset that waits in the loop has been read, and would only be read again.
+    pub fn wants(&self, side: Side) -> bool {
+        !self.detour.as_ref().is_some_and(|detour| detour.is_reset(side))
+    }
+
     pub fn handle(mut self: Box<Self>, turn: &mut Turn<'_>, input: Input<'_>) -> Phase {
         match input {
             // Whatever follows close_notify is to be ignored.
-            Input::Data(from, _) if self.closure.has_ended(from) => Phase::Relaying(self),
+            Input::Data(from, _) if self.has_stopped(from) => Phase::Relaying(self),
             Input::Data(from, buffer) => {
                 let partial = std::mem::take(&mut self.legs[from].partial);
                 let records = &mut buffer[HEADROOM - partial.len()..];
                 records[..partial.len()].copy_from_slice(&partial);
                 self.receive(turn, from, records)
             }
-            Input::End(side) => self.close(turn, side, false),
-            Input::Reset(side) => self.end(turn, self.closure.outcome_of_reset(side), side, Closing::Reset),
+            Input::End(side) => self.stop(turn, side, Stop::EndOfStream),
+            Input::Reset(side) => self.stop(turn, side, Stop::Reset),
+            Input::Abandoned(side) => self.stop_now(turn, side, Stop::Reset),
+            Input::Returned(from, plaintext) => self.returned(turn, from, plaintext),
+            Input::EndReturned(from) => self.end_returned(turn, from),
             Input::Deadline if self.session_wanted.is_some() => {
                 self.legs.origin.channel.stop_awaiting_tickets();
                 self.session_wanted = None;
@@ -91,19 +115,45 @@ impl Relaying {
         self.file_session(turn);
         match stop {
             None => Phase::Relaying(self),
-            Some(Stop::CloseNotify) => self.close(turn, from, true),
-            Some(Stop::Fatal(alert)) => {
+            Some(stop) => self.stop(turn, from, stop),
+        }
+    }
+
+    fn has_stopped(&self, side: Side) -> bool {
+        self.closure.has_ended(side) || self.detour.as_ref().is_some_and(|detour| detour.is_stopping(side))
+    }
+
+    fn stop(mut self: Box<Self>, turn: &mut Turn<'_>, from: Side, stop: Stop) -> Phase {
+        if matches!(stop, Stop::CloseNotify | Stop::EndOfStream) && !self.has_stopped(from) {
+            turn.driver.observe(Plaintext::End(from));
+        }
+        let due = match &mut self.detour {
+            Some(detour) => detour.postpone(turn, from, stop),
+            None => Some(stop),
+        };
+        match due {
+            Some(stop) => self.stop_now(turn, from, stop),
+            None => Phase::Relaying(self),
+        }
+    }
+
+    fn stop_now(mut self: Box<Self>, turn: &mut Turn<'_>, from: Side, stop: Stop) -> Phase {
+        match stop {
+            Stop::CloseNotify => self.close(turn, from, true),
+            Stop::EndOfStream => self.close(turn, from, false),
+            Stop::Reset => self.end(turn, self.closure.outcome_of_reset(from), from, Closing::Reset),
+            Stop::Fatal(alert) => {
                 self.alert(turn, from.other(), alert);
                 let reason = Sides { client: Reason::ClientAlert, origin: Reason::OriginAlert }[from];
                 self.end(turn, reason.because(alert), from, Closing::Close)
             }
-            Some(Stop::Unreadable(error)) => {
+            Stop::Unreadable(error) => {
                 let (alert, failure) = judge(from, error);
                 self.alert(turn, from, alert);
                 self.alert(turn, from.other(), Alert::INTERNAL_ERROR);
                 turn.end(failure, Party::Margay, Closing::Close)
             }
-            Some(Stop::Unwritable(why)) => turn.abort(Reason::Internal.because(why)),
+            Stop::Unwritable(why) => turn.abort(Reason::Internal.because(why)),
         }
     }
 
@@ -127,7 +177,9 @@ impl Relaying {
                 let plaintext = &room[HEADER..HEADER + length];
                 turn.driver.observe(Plaintext::Data(from, plaintext));
                 carried += length;
-                if sealed_apart.is_empty() && sink.can_seal_in_place() && length + OVERHEAD <= room.len() {
+                if let Some(detour) = &mut self.detour {
+                    detour.divert(turn, from, plaintext);
+                } else if sealed_apart.is_empty() && sink.can_seal_in_place() && length + OVERHEAD <= room.len() {
                     sink.seal_in_place(&mut room[..length + OVERHEAD]).map_err(Stop::Unwritable)?;
                     written += length + OVERHEAD;
                 } else {
@@ -146,7 +198,7 @@ impl Relaying {
             turn.shared.lessons.note_acceptance(&turn.facts.record, turn.now);
         }
         turn.carried(from, carried);
-        if carried > 0 {
+        if carried > 0 && self.detour.is_none() {
             self.closure.data_passed();
         }
         result
@@ -167,9 +219,6 @@ impl Relaying {
     /// close_notify is passed on as close_notify and the end of the stream as the end of the stream, so the other
     /// side can tell truncation as well as it could without us.
     fn close(mut self: Box<Self>, turn: &mut Turn<'_>, side: Side, notified: bool) -> Phase {
-        if !self.closure.has_ended(side) {
-            turn.driver.observe(Plaintext::End(side));
-        }
         self.closure.end(side, notified);
         if notified {
             self.alert(turn, side.other(), Alert::CLOSE_NOTIFY);
