@@ -120,9 +120,9 @@ fn remote_text_stays_text_and_is_bounded() {
 
 #[test]
 fn packets_cross_a_link_as_raw_bytes() {
-    let message = ToRecorder::Packets(vec![0xff; 3]);
+    let message = ToRecorder::Frames(vec![0xff; 3]);
     let encoded = postcard::to_stdvec(&message).unwrap();
-    assert_eq!(encoded, [1, 3, 0xff, 0xff, 0xff]);
+    assert_eq!(encoded, [3, 3, 0xff, 0xff, 0xff]);
     assert_eq!(postcard::from_bytes(&encoded), Ok(message));
 }
 
