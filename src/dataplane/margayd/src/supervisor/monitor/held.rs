@@ -44,6 +44,11 @@ impl Held {
         Ok(Held { duty: duty.clone(), serial, before, port: port.map_err(|error| describe(&error))? })
     }
 
+    /// Rings cannot be opened again while a worker has them.
+    pub fn has_rings(&self) -> bool {
+        self.port.driver().0 != margay_port::Driver::AfPacket
+    }
+
     /// Whether its queues still suit the interface of that name.
     pub fn fits(&self, interface: &Interface) -> bool {
         (self.before.0.index, self.before.0.mtu) == (interface.index, interface.mtu)

@@ -59,17 +59,23 @@ impl Monitor {
         Monitor { ties: Ties::load(state), watcher, held, openings, failures, offers, faults, changed_hardware }
     }
 
-    /// Gives up the ports that `config` has no such use for, so that a bridge or a stack can take them.
-    pub fn release_unwanted(&mut self, config: &Config) {
-        let duties = duties(config);
-        self.held.retain(|_, held| duties.iter().any(|(duty, _)| *duty == held.duty));
+    /// Gives up the ports that `next` has no such use for, so that a bridge or a stack can take them. Returns whether
+    /// the workers need their shares of `current` again first, to let go of rings.
+    pub fn release_unwanted(&mut self, current: &Config, next: &Config) -> bool {
+        let duties = duties(next);
+        let unwanted = self.held.extract_if(.., |_, held| duties.iter().all(|(duty, _)| *duty != held.duty));
+        unwanted.filter(|(_, held)| held.has_rings()).count() > 0 && self.offer(current)
+    }
+
+    pub fn close(&mut self) {
+        self.held.clear();
     }
 
     /// Brings everything in line with the configuration and the interfaces. Returns whether the workers need their
     /// shares again.
     pub fn converge(&mut self, config: &Config, workers: &[u16], registry: &Registry) -> bool {
         let duties = duties(config);
-        self.release_unwanted(config);
+        self.held.retain(|_, held| duties.iter().any(|(duty, _)| *duty == held.duty));
         // Without it a change shows at the next tick.
         self.watcher = self.watcher.take().or_else(|| (!duties.is_empty()).then(|| watch(registry).ok())?);
         self.watcher.iter().for_each(Watcher::drain);
@@ -137,6 +143,10 @@ impl Monitor {
             return Err(why.clone());
         }
         let earlier = self.held.remove(&duty.port);
+        if earlier.as_ref().is_some_and(Held::has_rings) {
+            // The workers let go of the rings only once they hear that the port is down.
+            return Err(format!("{} is being opened again", duty.port));
+        }
         self.openings += 1;
         let held = Held::open(duty, interface, earlier, workers, self.openings)
             .inspect_err(|why| self.failures.push((duty.clone(), Instant::now(), why.clone())))?;
