@@ -7,8 +7,9 @@ from lab.process import run, wait_for
 
 PREFERENCES = ("ip.check_checksum:TRUE", "tcp.check_checksum:TRUE", "tcp.analyze_sequence_numbers:TRUE")
 NO_PROFILE = {"WIRESHARK_CONFIG_DIR": "/nonexistent"}
+TROUBLE = "(tcp.analysis.flags && !tcp.analysis.window_update)"
 # Status 1 is "good": an unverified checksum is a complaint too.
-COMPLAINTS = "tcp.analysis.flags || tcp.checksum.status != 1 || ip.checksum.status != 1 || _ws.malformed"
+COMPLAINTS = f"{TROUBLE} || tcp.checksum.status != 1 || ip.checksum.status != 1 || _ws.malformed"
 
 
 class Capture:

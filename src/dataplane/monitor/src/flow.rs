@@ -25,6 +25,9 @@ pub struct Framing {
     pub mtu: u16,
     /// Each burst comes as one segment, which the port cuts to [`Framing::segment_size`].
     pub whole_bursts: bool,
+    /// A window update from the sender follows the peer's last ACK. Suricata runs its rules on acknowledged bytes
+    /// only at their sender's next packet, which a silent flow would not send.
+    pub prompts: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +51,7 @@ impl Framing {
     pub const MIN_MTU: u16 = 576;
 
     pub fn new(mtu: u16) -> Framing {
-        Framing { macs: MARKER_MACS, vlan: None, mtu, whole_bursts: false }
+        Framing { macs: MARKER_MACS, vlan: None, mtu, whole_bursts: false, prompts: false }
     }
 
     pub fn segment_size(&self, addresses: Addresses) -> usize {
@@ -104,6 +107,10 @@ impl MirrorFlow {
                 emit(&self.next(framing, from, if payloads.len() == 0 { ACK | PSH } else { ACK }, payload));
             }
             emit(&self.next(framing, from.other(), ACK, &[]));
+        }
+        if framing.prompts && !bytes.is_empty() {
+            // With the same window it would read as a duplicate ACK, a sign of loss.
+            emit(&Segment { window: WINDOW - 1, ..self.next(framing, from, ACK, &[]) });
         }
     }
 

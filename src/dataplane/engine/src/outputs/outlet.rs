@@ -131,7 +131,9 @@ impl Outlet {
                 (mtu.unwrap_or(ETHERNET_MTU - overhead), false)
             }
         };
-        Framing { macs, vlan, mtu: mtu.max(Framing::MIN_MTU), whole_bursts }
+        // The end of a file prompts its reader.
+        let prompts = !matches!(&*self.name, PCAP_OUTPUT | CAPTURE_OUTPUT);
+        Framing { macs, vlan, mtu: mtu.max(Framing::MIN_MTU), whole_bursts, prompts }
     }
 }
 
