@@ -1,6 +1,7 @@
 """The built console in Chromium, against real stacks. A script error or a CSP violation fails the test."""
 
 import contextlib
+import shlex
 import shutil
 
 import pytest
@@ -9,11 +10,12 @@ from playwright.sync_api import expect, sync_playwright
 from demo.origins import Origins
 from demo.policy import commit_policy
 from demo.traffic import Traffic
-from lab.console import DIST, Console, FreshConsole, Tabs, launch_chromium
+from lab.console import CHROMIUM_FLAGS, DIST, Console, FreshConsole, Tabs, launch_chromium
 from lab.daemon import authority
-from lab.process import DEADLINE, wait_for
+from lab.process import DEADLINE, environment, wait_for
 from lab.reports import DAEMONS
 from lab.stack import Stack
+from lab.wire import open_wire
 
 expect.set_options(timeout=DEADLINE * 1000)
 
@@ -72,6 +74,26 @@ def fresh_console(request, new_stack, tabs):
     with new_stack() as stack:
         request.node.stash.setdefault(DAEMONS, []).append(stack)
         yield FreshConsole(stack, tabs)
+
+
+@pytest.fixture
+def wire():
+    with open_wire() as wire, wire.inside("box"):
+        yield wire
+
+
+@pytest.fixture
+def box(wire, new_stack, tabs, tmp_path):
+    """A box and its browser, in the namespace of `wire` that has two ports."""
+    chromium = tmp_path / "chromium"
+    command = shlex.join(["nsenter", f"--net=/run/netns/{wire.namespace('box')}", shutil.which("chromium")])
+    chromium.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    chromium.chmod(0o755)
+    browser = tabs.browser.browser_type.launch(executable_path=chromium, args=CHROMIUM_FLAGS, env=environment())
+    with contextlib.closing(browser), new_stack() as stack:
+        console = Console(stack, Tabs(browser))
+        yield console
+        assert not console.tabs.faults
 
 
 @pytest.fixture(autouse=True)

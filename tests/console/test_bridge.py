@@ -1,34 +1,8 @@
 """A bridge set up, watched and changed in the console. The box and its browser are in a namespace with two ports."""
 
-import contextlib
-import shlex
-import shutil
-
-import pytest
 from playwright.sync_api import expect
 
-from lab.console import CHROMIUM_FLAGS, Console, Tabs, axe_findings, sideways_scroll
-from lab.process import environment
-from lab.wire import open_wire
-
-
-@pytest.fixture
-def wire():
-    with open_wire() as wire, wire.inside("box"):
-        yield wire
-
-
-@pytest.fixture
-def box(wire, new_stack, tabs, tmp_path):
-    chromium = tmp_path / "chromium"
-    command = shlex.join(["nsenter", f"--net=/run/netns/{wire.namespace('box')}", shutil.which("chromium")])
-    chromium.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    chromium.chmod(0o755)
-    browser = tabs.browser.browser_type.launch(executable_path=chromium, args=CHROMIUM_FLAGS, env=environment())
-    with contextlib.closing(browser), new_stack() as stack:
-        console = Console(stack, Tabs(browser))
-        yield console
-        assert not console.tabs.faults
+from lab.console import axe_findings, sideways_scroll
 
 
 def test_a_bridge_is_chosen_in_the_first_run_and_then_watched(box, wire):

@@ -18,7 +18,7 @@ const SPANS: [Intl.RelativeTimeFormatUnit, number][] = [
   ['minute', 60],
 ];
 const ACRONYMS =
-  /\b(alpn|api|ca|cpu|crl|csr|dns|ech|hsm|https?|id|ip|ocsp|oidc|quic|siem|sni|starttls|tcp|tls|totp|udp|url)\b/g;
+  /\b(alpn|api|ca|cpu|crl|csr|dns|ech|hsm|https?|id|ip|ips|mac|mtu|ocsp|oidc|quic|siem|sni|starttls|tcp|tls|totp|udp|url|vlan|vni)\b/g;
 
 export function bytes(value: Amount): string {
   return scaled(value, ['B', 'kB', 'MB', 'GB', 'TB', 'PB']);

@@ -11,6 +11,8 @@
     /** Closing then asks first. */
     dirty: boolean;
     readonly?: boolean;
+    /** The form says why it cannot be saved as it is. */
+    blocked?: boolean;
     wide?: boolean;
     task: Task;
     /** Returns false to stay open for another step. */
@@ -18,7 +20,18 @@
     onclose: () => void;
     children: Snippet;
   }
-  const { title, action, dirty, readonly = false, wide = false, task, save, onclose, children }: Props = $props();
+  const {
+    title,
+    action,
+    dirty,
+    readonly = false,
+    blocked,
+    wide = false,
+    task,
+    save,
+    onclose,
+    children,
+  }: Props = $props();
   const id = $props.id();
 
   async function close() {
@@ -46,7 +59,9 @@
   </form>
   {#snippet footer()}
     <Button onclick={close}>{readonly ? 'Close' : 'Cancel'}</Button>
-    {#if !readonly}<Button type="submit" form={id} variant="primary" busy={task.busy}>{action}</Button>{/if}
+    {#if !readonly}<Button type="submit" form={id} variant="primary" busy={task.busy} disabled={blocked}
+        >{action}</Button
+      >{/if}
   {/snippet}
 </Dialog>
 

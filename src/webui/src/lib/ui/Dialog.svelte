@@ -38,7 +38,9 @@
     const field = body?.querySelector<HTMLElement>(':is(input, select, textarea):enabled:not([readonly])');
     if (!field) return;
     event.preventDefault();
-    field.focus();
+    // Among radio buttons the focus belongs on the chosen one, from which the arrows move.
+    const chosen = field.matches('[type=radio]') && field.closest('fieldset')?.querySelector<HTMLElement>(':checked');
+    (chosen || field).focus();
   }
 </script>
 

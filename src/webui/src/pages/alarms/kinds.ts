@@ -128,6 +128,22 @@ const KINDS: Record<string, AlarmKind | undefined> = {
     title: 'The plaintext mirror dropped packets',
     remedy: 'Check the disk, or the program that reads the mirror.',
   },
+  output_down: {
+    title: 'An output is down',
+    remedy: 'Traffic is not disturbed, but the sensor misses it. Check the cable or the reader, and send a test flow.',
+    link: { href: '/wiring', label: 'Wiring' },
+  },
+  mirror_port_changed: {
+    title: 'A mirror port has other hardware',
+    remedy: 'It sends nothing, as it may now lead elsewhere. Check its cable, then accept the new hardware address.',
+    link: { href: '/wiring', label: 'Wiring' },
+  },
+  ips_down: {
+    title: 'An inline IPS does not answer',
+    remedy:
+      'Its flows are refused or go unchecked, as its loop is set. Check the IPS and both cables; it recovers by itself.',
+    link: { href: '/wiring', label: 'Wiring' },
+  },
   flow_log_gap: {
     title: 'The flow log has a gap',
     remedy: 'Keep the database running, or raise events.spool_mib to outlast its pauses. This clears after an hour.',

@@ -1,13 +1,14 @@
 <script lang="ts">
   import type { Schemas } from '$lib/api';
-  import { bitsPerSecond, bytes, count } from '$lib/format';
+  import { bitsPerSecond, bytes, count, words } from '$lib/format';
   import { choiceLabel } from '$lib/settings/labels';
   import { Badge, Table } from '$lib/ui';
 
   let { ports }: { ports: Schemas['Port'][] } = $props();
 
-  function use({ role, pair, addresses, usable }: Schemas['Port']): string {
-    if (role) return `Pair ${(pair ?? 0) + 1}, ${role}`;
+  function use({ role, pair, addresses, usable, used_by }: Schemas['Port']): string {
+    if (pair !== null) return `Pair ${pair + 1}, ${role}`;
+    if (role) return [words(role), used_by].filter(Boolean).join(': ');
     return usable ? 'Free' : addresses.join(', ') || 'Cannot be bridged';
   }
 </script>

@@ -4,6 +4,7 @@
   import { ActionBadge, Code, Facts } from '$lib/ui';
   import Comparison from './Comparison.svelte';
   import { flowsLink, term } from './filter';
+  import Plaintext from './Plaintext.svelte';
   import Verdict from './Verdict.svelte';
   import { endpoint, hostOf, INGRESSES, NOTES, PARTIES, result, REVOCATIONS } from './wording';
 
@@ -77,6 +78,7 @@
     {#if flow.name}<a href={flowsLink(term('name', flow.name))}>Flows to this host</a>{/if}
   </div>
 
+  <Plaintext {flow} />
   <Comparison
     title="Handshakes"
     sides={[

@@ -66,7 +66,7 @@
 <div class="row actions">
   {#if host}
     <Button
-      variant={failed && !addedRule ? 'primary' : 'secondary'}
+      variant={failed && !addedRule && !flow.reason.startsWith('ips_') ? 'primary' : 'secondary'}
       disabled={!mayBypass}
       onclick={() => (bypassing = true)}>Bypass this host</Button
     >
@@ -75,6 +75,7 @@
   {#if UNTRUSTED_ORIGIN.includes(flow.reason) && session.can('config:read')}
     <Button href="/trust">Trusted roots</Button>
   {/if}
+  {#if flow.reason.startsWith('ips_') && session.can('config:read')}<Button href="/wiring">Inline loops</Button>{/if}
   {#if flow.open && !ended && session.can('flows:manage')}
     <Button variant="danger" busy={ending.busy} onclick={end}>End flow</Button>
   {/if}

@@ -33,6 +33,7 @@ export const NOTES: Record<string, string> = {
   names_narrowed: 'The forged certificate lacks those of the origin’s names that are not inspected.',
   http2_downgraded: 'The rule kept it from using HTTP/2.',
   client_warned: 'The origin is bad, so the client was shown a certificate under an untrusted CA.',
+  ips_skipped: 'An inline IPS was dead, so it did not see all of this flow.',
   block_page_shown: 'The client was sent the block page.',
 };
 
@@ -41,6 +42,9 @@ const RESULTS: Record<string, string> = {
   client_truncated: 'Closed by the client',
   origin_truncated: 'Closed by the origin',
   policy_blocked: 'Blocked by a rule',
+  ips_drop: 'Dropped by the IPS',
+  ips_reset: 'Reset by the IPS',
+  ips_down: 'The IPS is down',
   open: 'Still open',
 };
 

@@ -50,8 +50,8 @@
     {/snippet}
     {#snippet empty()}
       <Empty title="No captures">
-        They appear while the mirror writes to a file named <code>output:NAME</code>. A mirror at another path is not
-        offered.
+        Start one on the <a href="/wiring">Wiring page</a>. They also appear while the mirror writes to a file named
+        <code>output:NAME</code>. A mirror at another path is not offered.
       </Empty>
     {/snippet}
   </Loaded>

@@ -2,6 +2,7 @@
   import More from '$lib/editing/More.svelte';
   import { Checkbox, Field } from '$lib/ui';
   import { type RuleForm, toRule } from './form';
+  import OutputChoice from './OutputChoice.svelte';
   import { options } from './rules';
 
   let { form = $bindable(), error }: { form: RuleForm; error: (setting: string) => string | undefined } = $props();
@@ -12,8 +13,8 @@
     {#if form.action === 'inspect'}
       <Field label="Plaintext goes to" error={error('outputs')}>
         <select bind:value={form.outputs}>
-          <option value="all">All outputs</option>
-          <option value="pcap">Only the packet mirror</option>
+          <option value="all">All outputs and loops</option>
+          <option value="chosen">Only those chosen below</option>
           <option value="none">No output</option>
         </select>
       </Field>
@@ -42,6 +43,7 @@
     </Field>
   </div>
   {#if form.action === 'inspect'}
+    {#if form.outputs === 'chosen'}<OutputChoice bind:chosen={form.chosenOutputs} />{/if}
     <Checkbox
       label="Keep to HTTP/1.1"
       hint="For monitoring tools that cannot read HTTP/2."

@@ -18,7 +18,8 @@ export function toForm(rule: Rule) {
     alpn: rule.alpn?.join('\n') ?? '',
     ja4: rule.ja4?.join('\n') ?? '',
     issuers: rule.issuers?.join('\n') ?? '',
-    outputs: rule.outputs ? (rule.outputs.length ? 'pcap' : 'none') : 'all',
+    outputs: rule.outputs ? (rule.outputs.length ? 'chosen' : 'none') : 'all',
+    chosenOutputs: [...(rule.outputs ?? [])],
     min_tls: rule.min_tls ?? null,
     bad_origin: rule.bad_origin ?? null,
     revocation: rule.revocation ?? null,
@@ -59,7 +60,7 @@ export function toRule(form: RuleForm, original: Rule): Rule {
     },
     { downgrade_http2: false, proof: true, enabled: true },
   );
-  if (inspects && form.outputs !== 'all') rule.outputs = form.outputs === 'pcap' ? ['pcap'] : [];
+  if (inspects && form.outputs !== 'all') rule.outputs = form.outputs === 'chosen' ? form.chosenOutputs : [];
   return rule;
 }
 

@@ -63,7 +63,7 @@ export function conditions(rule: Rule): Part[] {
 
 export function options(rule: Rule): string[] {
   return [
-    rule.outputs && (rule.outputs.length ? 'plaintext to the mirror only' : 'plaintext to no output'),
+    rule.outputs && (rule.outputs.length ? `plaintext only to ${rule.outputs.join(', ')}` : 'plaintext to no output'),
     rule.min_tls && `at least TLS ${rule.min_tls}`,
     rule.bad_origin === 'warn' && 'clients may accept a bad certificate',
     rule.revocation && `revocation ${rule.revocation}`,
