@@ -1,8 +1,8 @@
 """A box on either engine, with spare ports that are cabled to a fourth namespace for sensors and IPS devices.
 
-    client <--> box <--> origin
-                 | mon0 mon1 in0 out0 in1 out1      no addresses, and the same name at both ends
-               tools
+client <--> box <--> origin
+             | mon0 mon1 in0 out0 in1 out1      no addresses, and the same name at both ends
+           tools
 """
 
 import contextlib

@@ -26,7 +26,8 @@ class Sensor(Sniffer):
         return b"".join(
             frame.payload
             for frame in self.frames[:]
-            if frame.protocol == TCP and (frame.source_port == source_port or frame.destination_port == destination_port)
+            if frame.protocol == TCP
+            and (frame.source_port == source_port or frame.destination_port == destination_port)
         )
 
     def wait_bytes(self, marker):
