@@ -36,6 +36,14 @@ impl Device {
         }
     }
 
+    /// Returns the plaintext that it has taken and now never sends.
+    pub fn close(self) -> u64 {
+        match self {
+            Device::Port(mut mirror) if mirror.port.has_backlog() => mirror.take_unsent(),
+            _ => 0,
+        }
+    }
+
     /// Whether it has taken frames that it has yet to send.
     pub fn is_busy(&self) -> bool {
         matches!(self, Device::Port(mirror) if mirror.port.has_backlog())
@@ -52,19 +60,22 @@ impl MirrorPort {
         is_taken
     }
 
-    /// Returns the plaintext that the port took and then dropped. It does not say which frames, so their headers count.
+    /// Returns the plaintext that the port took and then dropped.
     fn drain(&mut self, backlog: &mut Backlog) -> u64 {
         let frames = backlog.iter();
         let taken =
             frames.take_while(|(bytes, frame)| self.send(&[bytes], frame.payload as usize, frame.offload)).count();
         backlog.remove(taken);
         self.port.flush();
-        if self.port.has_backlog() {
-            return 0;
-        }
+        if self.port.has_backlog() { 0 } else { self.take_unsent() }
+    }
+
+    /// A port does not say which frames it has not sent, so their headers count too.
+    fn take_unsent(&mut self) -> u64 {
         let (frame_bytes, payload) = (std::mem::take(&mut self.frame_bytes), std::mem::take(&mut self.payload));
         let sent = self.port.take_statistics();
-        if sent.dropped_out == 0 { 0 } else { frame_bytes.saturating_sub(sent.bytes_out).min(payload) }
+        let is_all_sent = sent.dropped_out == 0 && !self.port.has_backlog();
+        if is_all_sent { 0 } else { frame_bytes.saturating_sub(sent.bytes_out).min(payload) }
     }
 }
 

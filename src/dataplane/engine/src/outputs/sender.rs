@@ -67,7 +67,7 @@ impl Sender {
 
     pub fn detach(&mut self) {
         self.drain();
-        self.device = None;
+        self.lost += self.device.take().map_or(0, Device::close);
     }
 
     pub fn discard(&mut self) {
