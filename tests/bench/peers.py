@@ -6,12 +6,12 @@ from .lab import BOX_IP, CIPHER, ORIGIN_IP, Lab
 from .process import Argv, Process
 
 
-def sslsplit(lab: Lab, program: str) -> Proxy:
+def sslsplit(lab: Lab, program: str, flags: Argv = (), engine: str = "netfilter") -> Proxy:
     ca = make_identity(lab.dir / "proxy-ca")
     leaf = make_identity(lab.dir / "proxy-leaf", ca)
     argv: Argv = [
         *(program, "-c", ca.cert, "-k", ca.key, "-K", leaf.key, "-o", "VerifyPeer=yes"),
-        *("ssl", BOX_IP, str(PORT), "netfilter"),
+        *(*flags, "ssl", BOX_IP, str(PORT), engine),
     ]
     env = openssl_env(lab, "NumTickets = 0")  # with tickets, each first response stalls for 40 ms
     return Proxy(lab.serve("box", "sslsplit", argv, LISTEN, env), ca.cert)
