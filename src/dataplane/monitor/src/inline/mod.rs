@@ -20,6 +20,7 @@ pub use margay_port::{Abilities, Offload};
 pub use margay_tcp::Chunk;
 use margay_tcp::Pool;
 use margay_wire::frame::{Layout, checksum_holds};
+use margay_wire::tcp::flag::RST;
 pub use terms::{News, Passage, Refusal, Returned, Settings, Transmit, Verdict};
 
 use conversation::Conversation;
@@ -159,7 +160,14 @@ impl Loop {
     /// Takes a frame that arrived on the inside ([`Side::Client`]) or outside port. What is not ours is ignored.
     pub fn receive(&mut self, port: Side, frame: &[u8], offload: Offload, now: Instant) {
         let layout = Layout::parse(frame);
-        let Some(path) = layout.path().filter(|path| path.link.destination == self.settings.macs[port]) else { return };
+        // Suricata sends the resets for both ends from one port, so a reset goes by its address alone.
+        let is_reset = || layout.tcp(frame).is_some_and(|(header, _)| header.has(RST));
+        let Some(path) = layout.path() else { return };
+        let port = match path.link.destination {
+            mac if mac == self.settings.macs[port] => port,
+            mac if mac == self.settings.macs[port.other()] && is_reset() => port.other(),
+            _ => return,
+        };
         if offload.needs_verifying() && !checksum_holds(frame, &layout) {
             return;
         }
