@@ -202,7 +202,9 @@ def test_tls_serves_only_readers_with_a_certificate(start_daemon, cleanup, tls_o
     port, readers_ca = free_port(), Identity.root(tmp_path, "Readers")
     saved = tmp_path / "notepad.pem"
     saved.write_bytes(b"\xef\xbb\xbf" + (identity.key_file.read_bytes() + identity.pem).replace(b"\n", b"\r\n"))
-    daemon = start_daemon(stream(listen=f"127.0.0.1:{port}", tls=True, tls_ca=readers_ca.cert_file, tls_certificate=saved))
+    daemon = start_daemon(
+        stream(listen=f"127.0.0.1:{port}", tls=True, tls_ca=readers_ca.cert_file, tls_certificate=saved)
+    )
 
     def connect(credentials):
         context, reader = client_context(root.cert_file), cleanup(read_on(port))

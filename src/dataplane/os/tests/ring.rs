@@ -1,3 +1,6 @@
+//! Both ends of a shared ring, in one process.
+#![allow(clippy::unwrap_used)]
+
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek};
 use std::os::unix::fs::FileExt;
