@@ -16,15 +16,27 @@ from lab.process import DEADLINE, REPOSITORY, wait_for
 
 ADMINISTRATOR = "admin"
 PASSWORD = "correct horse battery staple"
-# Four Python processes and initdb take long on a loaded machine.
+# The imports and initdb take long on a loaded machine.
 START_DEADLINE = 8 * DEADLINE
 
 
 class Stack(Daemon):
     """A `Daemon` too, with the same settings and helpers. `ca` is the proxy's CA, and `certificate` is nginx's."""
 
-    def __init__(self, folder, config=None, flags=(), *, webui=None, listen="127.0.0.1:0", env=None, **options):
+    def __init__(
+        self,
+        folder,
+        config=None,
+        flags=(),
+        *,
+        webui=None,
+        listen="127.0.0.1:0",
+        env=None,
+        system_socket=None,
+        **options,
+    ):
         self._launcher_flags = ["--listen", listen, "--no-fsync", *(["--webui", webui] if webui else [])]
+        self._launcher_flags += ["--system-socket", system_socket] if system_socket else []
         self._clients, self._admin = [], None
         env = {"PYTHONPATH": str(REPOSITORY / "src/mgmt-api")} | (env or {})
         super().__init__(folder, config, flags, env=env, **options)

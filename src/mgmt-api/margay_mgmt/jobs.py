@@ -1,10 +1,10 @@
-"""The process that runs every domain's jobs, each in a thread, for the state folder in $MARGAY_STATE."""
+"""The process that runs every domain's jobs, each in a thread."""
 
 import signal
 import threading
 import time
 
-from margay_mgmt.core.context import open_context
+from margay_mgmt.core.context import Context, open_context
 from margay_mgmt.core.jobs import all_jobs
 from margay_mgmt.core.logs import start_logging
 
@@ -12,9 +12,9 @@ from margay_mgmt.core.logs import start_logging
 GRACE_SECONDS = 3
 
 
-def main() -> None:
+def run(ctx: Context) -> None:
     start_logging()
-    ctx, stop, jobs = open_context(), threading.Event(), all_jobs().values()
+    stop, jobs = threading.Event(), all_jobs().values()
     endings = {signal.SIGTERM, signal.SIGINT}
     signal.pthread_sigmask(signal.SIG_BLOCK, endings)
     threads = [threading.Thread(target=job.repeat, args=(ctx, stop), name=job.name, daemon=True) for job in jobs]
@@ -28,4 +28,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(open_context())

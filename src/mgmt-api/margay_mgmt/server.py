@@ -1,6 +1,7 @@
-"""The process that serves the API to nginx, for the state folder in $MARGAY_STATE."""
+"""The process that serves the API to nginx."""
 
 import socket
+from pathlib import Path
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -8,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from margay_mgmt.app import create_app
 from margay_mgmt.core import web
-from margay_mgmt.core.context import open_context
+from margay_mgmt.core.context import Context, open_context
 from margay_mgmt.core.logs import start_logging
 from margay_mgmt.core.paths import short_path
 
@@ -29,9 +30,19 @@ class BehindNginx:
         await self.app(scope, receive, send)
 
 
-def main() -> None:
+def listen(folder: Path) -> socket.socket:
+    file = folder / web.FOLDER / web.SOCKET
+    file.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with short_path(file) as address:
+        listener.bind(address)
+    file.chmod(0o666)
+    listener.listen()
+    return listener
+
+
+def serve(ctx: Context, listener: socket.socket) -> None:
     start_logging()
-    ctx = open_context()
     config = uvicorn.Config(
         BehindNginx(create_app(ctx)),
         ws="none",
@@ -43,13 +54,13 @@ def main() -> None:
         timeout_graceful_shutdown=2,
         h11_max_incomplete_event_size=256 * 1024,
     )
-    file = ctx.folder / web.FOLDER / web.SOCKET
-    file.unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX) as listener:
-        with short_path(file) as address:
-            listener.bind(address)
-        file.chmod(0o666)
-        uvicorn.Server(config).run([listener])
+    uvicorn.Server(config).run([listener])
+
+
+def main() -> None:
+    """Without the launcher, for the state folder in $MARGAY_STATE."""
+    ctx = open_context()
+    serve(ctx, listen(ctx.folder))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""For a lost administrator: `python -m margay_mgmt.access.reset NAME`, on the box."""
+"""For a lost administrator: `margay-stack --reset-admin` or `python -m margay_mgmt.access.reset NAME`, on the box."""
 
 import argparse
 import os
@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from margay_mgmt.access import passwords, service, sessions, tokens
-from margay_mgmt.access.models import Throttle
+from margay_mgmt.access.models import Throttle, User
 from margay_mgmt.access.schemas import UserName
 from margay_mgmt.audit.service import record
-from margay_mgmt.core.context import open_context
+from margay_mgmt.core.context import Context, open_context
 
 
 def reset(db: Session, name: str) -> str:
@@ -41,19 +41,31 @@ def main() -> None:
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--state", type=Path, default=os.environ.get("MARGAY_STATE", "var"), help="the state folder")
     arguments = parser.parse_args()
+    print_way_in(arguments.state, arguments.name)
+
+
+def print_way_in(state: Path, name: str) -> None:
     try:
-        name = TypeAdapter(UserName).validate_python(arguments.name)
-        if not (arguments.state / "mgmt" / "secret.key").exists():
-            sys.exit(f"{arguments.state} is not the state folder of a Margay with its API. Name it with --state.")
-        with open_context(arguments.state).sessions.begin() as db:
-            password = reset(db, name)
+        name = name and TypeAdapter(UserName).validate_python(name)
+        if not (state / "mgmt" / "secret.key").exists():
+            sys.exit(f"{state} is not the state folder of a Margay with its API. Name it with --state.")
+        print(_way_in(open_context(state), name))
     except ValidationError:
         sys.exit("A name has letters, digits and . _ @ + - only, and at most 128 of them.")
     except OperationalError:
         sys.exit("The database does not answer. Start Margay first, and run this as the same user.")
     except OSError as error:
         sys.exit(str(error))
-    print(f"The password of {name} is now: {password}")
+
+
+def _way_in(ctx: Context, name: str) -> str:
+    """Without a name it is for the oldest local administrator, or for the set-up if that is still to come."""
+    if not name and (code := service.setup_code(ctx)):
+        return f"There is no account yet. Set-up code: {code}"
+    with ctx.sessions.begin() as db:
+        local = select(User.name).filter_by(role="administrator", oidc_subject=None)
+        name = name or db.scalar(local.order_by(User.disabled, User.id).limit(1)) or "admin"
+        return f"The password of {name} is now: {reset(db, name)}"
 
 
 if __name__ == "__main__":

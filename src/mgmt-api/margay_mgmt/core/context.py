@@ -31,10 +31,11 @@ class Context:
     engine: Engine
     sessions: sessionmaker[Session]
     daemon: Daemon
+    system_socket: Path | None
     vault: Vault
 
 
-def open_context(state: Path | None = None, engine: Engine | None = None) -> Context:
+def open_context(state: Path | None = None, engine: Engine | None = None, system_socket: Path | None = None) -> Context:
     """By default for the folder in $MARGAY_STATE, or else ./var, and the database that the launcher runs there."""
     state = (state or Path(os.environ.get("MARGAY_STATE", "var"))).absolute()
     folder = state / "mgmt"
@@ -49,6 +50,7 @@ def open_context(state: Path | None = None, engine: Engine | None = None) -> Con
         engine=engine,
         sessions=sessionmaker(engine, expire_on_commit=False, info={"node": node}),
         daemon=Daemon(state),
+        system_socket=system_socket,
         vault=Vault.from_file(folder / "secret.key"),
     )
 

@@ -29,11 +29,12 @@ def short_path(file: Path) -> Iterator[str]:
         yield str(folder.path / file.name)
 
 
-def write_whole(file: Path, content: bytes, *, replace: bool = True) -> None:
-    """Writes a file that only its owner may read. A crash leaves the old content or the new."""
+def write_whole(file: Path, content: bytes, *, replace: bool = True, mode: int = 0o600) -> None:
+    """By default only its owner may read the file. A crash leaves the old content or the new."""
     descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
         with open(descriptor, "wb") as output:
+            os.fchmod(descriptor, mode)
             output.write(content)
             output.flush()
             os.fsync(descriptor)

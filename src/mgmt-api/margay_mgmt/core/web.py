@@ -1,7 +1,11 @@
 """What nginx and the API agree on."""
 
-# Under STATE/mgmt. Only the API's user and nginx's may enter it.
+# Under STATE/mgmt. Only the API's user and nginx's can reach it.
 FOLDER = "web"
 SOCKET = "api.sock"
+# In that folder: the chain that nginx serves, without its key.
+SERVED = "served.pem"
+# In STATE/mgmt: the chain and key that an administrator sent. The launcher hands them to nginx.
+UPLOADED = "console-certificate.pem"
 # nginx replaces whatever the client sent under this name.
 CLIENT_HEADER = "X-Margay-Client"

@@ -2,20 +2,32 @@
 
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine, text
+
+FOLDER = Path(__file__).parent
 
 
 def migrate(engine: Engine) -> None:
     """Brings the database up to date in one transaction. One that a later release has migrated is left as it is."""
-    config = Config()
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    # Each file's name starts with its revision, so that most starts need not import Alembic.
+    *earlier, _ = sorted(file.name.partition("_")[0] for file in FOLDER.glob("versions/[0-9]*.py"))
     with engine.begin() as connection:
-        current = MigrationContext.configure(connection).get_current_revision()
-        if current is None or current in known:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+        if _revision(connection) in (None, *earlier):
+            _upgrade(connection)
+
+
+def _revision(connection: Connection) -> str | None:
+    if connection.scalar(text("SELECT to_regclass('alembic_version')")) is None:
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
+    config.attributes["connection"] = connection
+    command.upgrade(config, "head")

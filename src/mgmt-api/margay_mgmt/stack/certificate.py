@@ -1,8 +1,10 @@
 """The certificate that nginx serves."""
 
 import ipaddress
+import os
 import re
 import socket
+import stat
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -18,6 +20,7 @@ SUBJECT = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Margay management 
 # Apple's systems refuse more than 825 days, even of a certificate that the user trusts.
 LIFETIME = timedelta(days=820)
 RENEW_BEFORE = timedelta(days=30)
+LONGEST_UPLOAD = 1024 * 1024
 
 
 def ensure(certificate_file: Path, key_file: Path, address: str) -> x509.Certificate:
@@ -36,6 +39,20 @@ def ensure(certificate_file: Path, key_file: Path, address: str) -> x509.Certifi
     write_whole(key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
     write_whole(certificate_file, certificate.public_bytes(pem))
     return certificate
+
+
+def read_upload(file: Path) -> bytes | None:
+    """The API wrote it, and may have fewer rights than we do: a link or a pipe is not opened for it."""
+    try:
+        descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return None
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise ValueError(f"{file} is not a file")
+        return os.read(descriptor, LONGEST_UPLOAD)
+    finally:
+        os.close(descriptor)
 
 
 def _self_signed(key: ec.EllipticCurvePrivateKey, address: str) -> x509.Certificate:

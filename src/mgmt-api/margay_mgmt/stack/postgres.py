@@ -1,10 +1,12 @@
 """A private PostgreSQL cluster, reached only through a socket in its own folder."""
 
+import contextlib
 import os
 import re
 import shutil
 import signal
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from sqlalchemy import text
@@ -49,16 +51,25 @@ class Cluster:
         self._held = HeldFolder(folder)
         self._maintenance = connect(folder, "postgres").execution_options(isolation_level="AUTOCOMMIT")
 
+    def exists(self) -> bool:
+        return (self.folder / "data").exists()
+
     def initialise(self) -> None:
-        """Makes the cluster if there is none. One that was cut short never gets the final name."""
-        if (self.folder / "data").exists():
-            return
+        """Makes the cluster if there is none."""
+        if not self.exists():
+            with self.initialising():
+                pass
+
+    @contextlib.contextmanager
+    def initialising(self) -> Iterator[None]:
+        """Makes the cluster while the block runs. One that was cut short never gets the final name."""
         unfinished = self.folder / "data.new"
         shutil.rmtree(unfinished, ignore_errors=True)
         flags = [f"--pgdata={self._held.path / unfinished.name}", f"--username={DATABASE_USER}", "--encoding=UTF8"]
         flags += ["--locale=C", "--auth-local=trust", "--auth-host=reject", "--data-checksums"]
         flags += [] if self._durable else ["--no-sync"]
         initdb = self._program("initdb", flags).start(stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        yield
         _, errors = initdb.communicate()
         if initdb.returncode != 0:
             raise CannotStart(f"initdb failed: {errors.decode(errors='replace').strip()}", 1)
@@ -81,6 +92,7 @@ class Cluster:
         with self._maintenance.connect() as connection:
             if not connection.scalar(text("SELECT 1 FROM pg_database WHERE datname = :name"), {"name": name}):
                 connection.execute(text(f'CREATE DATABASE "{name}" TEMPLATE "{template}"'))
+        self._maintenance.dispose()
 
     def drop_database(self, name: str) -> None:
         with self._maintenance.connect() as connection:

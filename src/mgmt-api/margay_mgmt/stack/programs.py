@@ -71,12 +71,12 @@ class Program:
             group=self.account.gid if self.account else None,
             extra_groups=[] if self.account else None,
             # It runs after the change of user, which would undo it.
-            preexec_fn=lambda: _die_with(parent, self.stop_signal),
+            preexec_fn=lambda: die_with(parent, self.stop_signal),
             **streams,
         )
 
 
-def _die_with(parent: int, how: signal.Signals) -> None:
+def die_with(parent: int, how: signal.Signals) -> None:
     if sys.platform == "linux":
         _libc.prctl(_LINUX_PR_SET_PDEATHSIG, ctypes.c_ulong(how))
     elif sys.platform.startswith("freebsd"):

@@ -14,6 +14,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import IO
 
+from margay_mgmt.stack.forked import Forked
 from margay_mgmt.stack.programs import CannotStart, Program
 
 TICK_SECONDS = 0.1
@@ -40,7 +41,7 @@ def say(text: str) -> None:
 class Child:
     """Its output goes to `log_file` and one older file, or else to ours."""
 
-    def __init__(self, program: Program, log_file: Path | None) -> None:
+    def __init__(self, program: Program | Forked, log_file: Path | None) -> None:
         self.program = program
         self._log = RotatingFileHandler(log_file, maxBytes=LOG_BYTES, backupCount=1) if log_file else None
         if self._log:
@@ -51,8 +52,7 @@ class Child:
         self._restart_at: float | None = None
         self._start()
 
-    def revive(self) -> bool:
-        """Returns whether it was restarted just now."""
+    def revive(self) -> None:
         now = time.monotonic()
         if self._restart_at is None and self.process.poll() is not None:
             self._kill_group()
@@ -62,18 +62,17 @@ class Child:
             self._restart_at = now + self._delay
             self._delay = min(2 * self._delay, LONGEST_DELAY_SECONDS)
         if self._restart_at is None or now < self._restart_at:
-            return False
+            return
         try:
             self._start()
         except OSError as error:
             say(f"margay: cannot restart {self.program.name}: {error}")
             self._restart_at = now + LONGEST_DELAY_SECONDS
-            return False
-        self._restart_at = None
-        return True
+        else:
+            self._restart_at = None
 
     def epitaph(self) -> str:
-        status = self.process.returncode
+        status = self.process.returncode or 0
         if status < 0:
             return f"{self.program.name} was killed by signal {-status}"
         if self._copier:
@@ -121,7 +120,7 @@ class Supervisor:
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, self._interrupt)
 
-    def start(self, program: Program, *, logged: bool = True) -> None:
+    def start(self, program: Program | Forked, *, logged: bool = True) -> None:
         self.children[program.name] = Child(program, self._log_folder / f"{program.name}.log" if logged else None)
 
     def wait_until(self, is_ready: Callable[[], bool], what: str) -> None:
@@ -140,12 +139,12 @@ class Supervisor:
                 raise CannotStart(f"{what} did not start within {START_SECONDS} seconds", 1)
             time.sleep(TICK_SECONDS)
 
-    def watch(self, on_restart: Callable[[], None]) -> None:
+    def watch(self, each_tick: Callable[[], None]) -> None:
         """Until a signal asks us to stop."""
         while not self._interruptions:
             for child in self.children.values():
-                if child.revive():
-                    on_restart()
+                child.revive()
+            each_tick()
             time.sleep(TICK_SECONDS)
 
     def stop(self, *names: str) -> None:
