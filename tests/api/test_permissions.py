@@ -41,10 +41,11 @@ signed-in     DELETE           /tokens/{token_id}
 
 status:read   GET              /status /counters /metrics /reasons /alarms /alarms/history /ports /bridge
 status:read   GET              /ca /ca/{id} /ca/{id}/export /decryption /status/outputs
+status:read   GET              /system /system/certificate /firmware
 
 config:read   GET              /config /config/status /config/export /config/draft /config/draft/diff
 config:read   GET              /config/revisions /config/revisions/{number} /config/revisions/{number}/diff
-config:read   GET              /rules /rules/{name} /tests
+config:read   GET              /rules /rules/{name} /tests /system/settings
 config:read   POST             /config/draft/check /explain
 config:read   GET              /destinations /destinations/{id}
 config:read   GET              /files /files/{sha256} /trust
@@ -93,7 +94,9 @@ admin         POST             /ca/generate /ca/csr /ca/import /ca/rollback /ca/
 admin         POST             /ca/{id}/canary /ca/{id}/activate /ca/{id}/retire /ca/ledger/trim
 admin         PUT              /ca/passphrase
 admin         GET              /ca/ledger/export
-admin         DELETE           /ca/{id}
+admin         DELETE           /ca/{id} /system/certificate /system/notices/{kind}
+admin         PUT              /system/settings /system/certificate /firmware
+admin         POST             /system/settings/confirm /system/reboot /system/power-off /firmware/rollback
 """
 EXPECTED = {
     (method, path): scope

@@ -26,9 +26,13 @@ LocalPath = Annotated[str, Query(alias="next", pattern=r"^/([A-Za-z0-9#?][!-\[\]
 
 
 @router.get("/setup", summary="Whether the first account is still to be made, and how to sign in")
-def get_setup(db: Db) -> schemas.SetupState:
+def get_setup(db: Db, ctx: Ctx) -> schemas.SetupState:
     provider = options.load(db, OidcStored)
-    return schemas.SetupState(needed=service.needs_setup(db), oidc=provider.label if provider.enabled else None)
+    return schemas.SetupState(
+        needed=service.needs_setup(db),
+        oidc=provider.label if provider.enabled else None,
+        appliance=ctx.system_socket is not None,
+    )
 
 
 @router.post("/setup", status_code=201, summary="Make the first administrator, and sign in")

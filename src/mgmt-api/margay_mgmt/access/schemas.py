@@ -39,6 +39,7 @@ Code = Annotated[str, Field(max_length=64)]
 class SetupState(BaseModel):
     needed: bool = Field(description="No account exists yet.")
     oidc: str | None = Field(description="The identity provider's label, if one can be used to sign in.")
+    appliance: bool = Field(description="It runs from an appliance image, so /system and /firmware exist.")
 
 
 class FirstAdministrator(Schema):

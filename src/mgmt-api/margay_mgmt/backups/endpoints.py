@@ -1,8 +1,10 @@
+import json
 import os
 from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Response
+from pydantic import ValidationError
 
 from margay_mgmt.access import signin
 from margay_mgmt.access.guard import Address, Administers, Caller
@@ -13,7 +15,7 @@ from margay_mgmt.backups.restore import restore
 from margay_mgmt.core.context import Ctx
 from margay_mgmt.core.db import Db
 from margay_mgmt.core.limits import UPLOAD_DOC, Upload, body_limit
-from margay_mgmt.core.problems import Problem
+from margay_mgmt.core.problems import Problem, invalid
 from margay_mgmt.core.schemas import Page
 from margay_mgmt.files.download import DOWNLOAD, download, leading
 
@@ -31,6 +33,16 @@ def _passphrase(
     return schemas.normalised(unquote(x_margay_passphrase.encode("latin-1")))
 
 
+def _choices(query: Annotated[schemas.RestoreQuery, Query()]) -> schemas.RestoreChoices:
+    try:
+        port_map = None if query.port_map is None else json.loads(query.port_map)
+        return schemas.RestoreChoices.model_validate(query.model_dump() | {"port_map": port_map})
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
+    except (ValueError, RecursionError):
+        raise Problem(422, "invalid", 'Send a JSON object, such as {"eth1": "eth3"}.', "port_map") from None
+
+
 def _holder_of_code(
     ctx: Ctx, address: Address, x_margay_setup_code: Annotated[str, Header(max_length=64)] = ""
 ) -> Caller:
@@ -40,7 +52,7 @@ def _holder_of_code(
 
 
 BackupName = Annotated[str, Path(pattern=service.NAME.pattern, max_length=100)]
-Choices = Annotated[schemas.RestoreChoices, Query()]
+Choices = Annotated[schemas.RestoreChoices, Depends(_choices)]
 HeaderPassphrase = Annotated[str, Depends(_passphrase)]
 HoldsCode = Annotated[Caller, Depends(_holder_of_code)]
 
@@ -58,7 +70,7 @@ def create_backup(caller: Administers, db: Db, ctx: Ctx, body: schemas.BackupReq
 @router.post("/backups/restore", summary="Restore an uploaded backup", openapi_extra=UPLOAD_DOC)
 @body_limit(archive.MAX_BYTES)
 def restore_upload(
-    caller: Administers, passphrase: HeaderPassphrase, body: Upload, db: Db, ctx: Ctx, choices: Choices
+    caller: Administers, passphrase: HeaderPassphrase, choices: Choices, body: Upload, db: Db, ctx: Ctx
 ) -> schemas.Restored:
     return restore(db, ctx, caller, body, passphrase, choices)
 
@@ -66,7 +78,7 @@ def restore_upload(
 @router.post("/setup/restore", summary="Set up a new box from a backup, with the set-up code", openapi_extra=UPLOAD_DOC)
 @body_limit(archive.MAX_BYTES)
 def set_up_from_backup(
-    caller: HoldsCode, passphrase: HeaderPassphrase, body: Upload, db: Db, ctx: Ctx, choices: Choices
+    caller: HoldsCode, passphrase: HeaderPassphrase, choices: Choices, body: Upload, db: Db, ctx: Ctx
 ) -> schemas.Restored:
     return restore(db, ctx, caller, body, passphrase, choices)
 

@@ -28,6 +28,8 @@ class Manifest(Record):
     pseudonym_key: str = Field(pattern=r"^[0-9a-f]{64}$")
     # The columns of each table of the logs; empty without logs.
     tables: dict[str, list[str]]
+    # That part of an appliance's system settings.
+    traffic: dict[str, Any] | None = None
 
 
 class SavedRevision(Record):

@@ -8,7 +8,7 @@ from margay_mgmt.access import service as access
 from margay_mgmt.access.guard import Caller
 from margay_mgmt.audit.attempt import attempt
 from margay_mgmt.audit.service import record
-from margay_mgmt.backups import accounts, archive, configuration, envelope, logs, machine_paths, service
+from margay_mgmt.backups import accounts, archive, configuration, envelope, logs, machine_paths, ports, service
 from margay_mgmt.backups.records import Manifest
 from margay_mgmt.backups.schemas import RestoreChoices, Restored
 from margay_mgmt.ca import service as ca
@@ -42,13 +42,17 @@ def restore(
         is_new = _claim(db, caller)
         commits.refuse_while_pending(history.lock(db, ctx))
         if choices.configuration:
+            ports.remap(ctx, manifest, choices.port_map, result.warnings)
             configuration.restore_files(db, ctx, saved, manifest, result)
             configuration.restore_history(db, saved, is_new, result)
         logs.restore(db, ctx.node, saved, manifest, is_new, result)
         accounts.restore(db, ctx, caller, saved, is_new, result)
         db.flush()
-        trial = _try_configuration(db, ctx, caller, saved, manifest, choices, result) if choices.configuration else None
-        _restore_cas(ctx, manifest, passphrase, trial, result)
+        trial = None
+        with ports.traffic_restored(ctx, manifest.traffic if choices.configuration else None, result.warnings):
+            if choices.configuration:
+                trial = _try_configuration(db, ctx, caller, saved, manifest, choices, result)
+            _restore_cas(ctx, manifest, passphrase, trial, result)
         if trial and choices.confirm_seconds is None:
             commits.confirm(db, ctx, caller, trial.number)
         if is_new or result.flows:

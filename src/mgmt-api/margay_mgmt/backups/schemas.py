@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from margay_mgmt.core.schemas import Schema
+from margay_mgmt.core.schemas import Name, Schema
 
 
 def normalised(passphrase: str) -> str:
@@ -36,12 +36,24 @@ class BackupMade(Backup):
     warnings: list[str]
 
 
-class RestoreChoices(Schema):
+PortNames = Annotated[dict[Name, Name], Field(max_length=256)]
+PORT_MAP = "For a port of the backup, the port of this box that stands for it. `{}` keeps every name."
+
+
+class Consents(Schema):
     allow_sensitive: bool = Field(default=False, description="Consent to a plaintext output or a weaker protection.")
     configuration: bool = Field(default=True, description="False leaves the configuration in force as it is.")
     confirm_seconds: int | None = Field(
         default=None, ge=1, le=3600, description="Revert the configuration unless confirmed."
     )
+
+
+class RestoreQuery(Consents):
+    port_map: str | None = Field(default=None, max_length=8192, description=f"A JSON object. {PORT_MAP}")
+
+
+class RestoreChoices(Consents):
+    port_map: PortNames | None = Field(default=None, description=PORT_MAP)
 
 
 class RestoreRequest(RestoreChoices):

@@ -15,7 +15,7 @@ from margay_mgmt.access.guard import Caller
 from margay_mgmt.alarms.service import clear_alarm
 from margay_mgmt.audit.attempt import attempt
 from margay_mgmt.audit.service import record
-from margay_mgmt.backups import accounts, archive, configuration, logs
+from margay_mgmt.backups import accounts, archive, configuration, logs, ports
 from margay_mgmt.backups.records import Manifest
 from margay_mgmt.backups.schemas import Backup, BackupMade, ScheduleChange, ScheduleInfo, StoredSchedule
 from margay_mgmt.ca import service as ca
@@ -123,6 +123,8 @@ def set_schedule(db: Session, ctx: Context, caller: Caller, change: ScheduleChan
 
 def _write(ctx: Context, file: BinaryIO, passphrase: str, with_logs: bool, now: datetime) -> list[str]:
     cas = ca.ask(ctx, "backup", passphrase=passphrase)["data"]
+    warnings: list[str] = []
+    traffic = ports.saved_traffic(ctx, warnings)
     with ctx.sessions.begin() as db:
         document = configuration.confirmed(db, ctx)
     with ctx.sessions.begin() as db, archive.writing(file, passphrase) as saved:
@@ -136,10 +138,10 @@ def _write(ctx: Context, file: BinaryIO, passphrase: str, with_logs: bool, now: 
             "starters": configuration.save_starters(ctx, saved),
             "tables": logs.save(db, saved) if with_logs else {},
         }
-        origin = {"created_at": now, "node": ctx.node, "document": document, "cas": cas}
+        origin = {"created_at": now, "node": ctx.node, "document": document, "cas": cas, "traffic": traffic}
         origin["pseudonym_key"] = pseudonym_key(ctx).hex()
         saved.add_records(MANIFEST, [Manifest.model_validate(origin | parts)])
-    return list(configuration.machine_files(document))
+    return [*warnings, *configuration.machine_files(document)]
 
 
 def _describe(path: Path) -> Backup:

@@ -10,7 +10,7 @@ import psycopg
 import sqlalchemy.exc
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 MEDIA_TYPE = "application/problem+json"
@@ -25,6 +25,17 @@ class FieldError(BaseModel):
     detail: str
 
 
+class BackupPort(BaseModel):
+    name: str
+    use: str
+
+
+class BoxPort(BaseModel):
+    name: str
+    mac: str | None
+    link: bool
+
+
 class ProblemDetails(BaseModel):
     """An error, per RFC 9457. `code` is for programs and `detail` for people."""
 
@@ -34,6 +45,8 @@ class ProblemDetails(BaseModel):
     detail: str
     code: str
     errors: list[FieldError]
+    backup_ports: list[BackupPort] = Field(default=[], description="Only when a restore needs another `port_map`.")
+    box_ports: list[BoxPort] = Field(default=[], description="Likewise.")
 
 
 # An HTTPException, because FastAPI turns any other error into a 400 while it reads a body.
@@ -46,6 +59,7 @@ class Problem(HTTPException):
         self.code = code
         self.field = field
         self.errors = [(field, detail)] if field else []
+        self.members: dict[str, Any] = {}
 
     def __str__(self) -> str:
         return self.detail
@@ -59,6 +73,7 @@ class Problem(HTTPException):
                 "detail": self.detail,
                 "code": self.code,
                 "errors": [{"field": field, "detail": detail} for field, detail in self.errors],
+                **self.members,
             }
         )
 

@@ -29,7 +29,7 @@ def client_context(ca: str | None, certificate: str | None, key: str | None) -> 
     else:
         context.load_default_certs()
     if certificate and key:
-        _load_identity(context, certificate, _private_key(key))
+        load_identity(context, certificate, _private_key(key))
     return context
 
 
@@ -40,7 +40,7 @@ def _private_key(pem: str) -> PrivateKeyTypes:
         raise ValueError("This is not an unencrypted private key in PEM.") from None
 
 
-def _load_identity(context: ssl.SSLContext, certificate: str, key: PrivateKeyTypes) -> None:
+def load_identity(context: ssl.SSLContext, certificate: str, key: PrivateKeyTypes) -> None:
     # `ssl` reads keys only from files, so the file gets a passphrase that never leaves memory.
     passphrase = secrets.token_hex().encode()
     lock = serialization.BestAvailableEncryption(passphrase)
@@ -51,4 +51,4 @@ def _load_identity(context: ssl.SSLContext, certificate: str, key: PrivateKeyTyp
         try:
             context.load_cert_chain(file.name, password=passphrase)
         except ssl.SSLError as error:
-            raise ValueError(f"This key cannot be used with client_certificate ({error.reason}).") from None
+            raise ValueError(f"This key cannot be used with the certificate ({error.reason}).") from None

@@ -1,5 +1,6 @@
 """Encrypted backups."""
 
+import json
 from urllib.parse import quote
 
 from margay_mgmt.ctl import inputs
@@ -58,7 +59,8 @@ def schedule(call: Call) -> None:
 
 def _restore(call: Call, api: Client, path: str, headers: dict[str, str]) -> None:
     headers = headers | {"X-Margay-Passphrase": quote(inputs.secret("Passphrase"))}
-    call.out.show(api.upload("POST", path, call.args.file, headers, params=call.settings))
+    choices = {key: json.dumps(value) if isinstance(value, dict) else value for key, value in call.settings.items()}
+    call.out.show(api.upload("POST", path, call.args.file, headers, params=choices))
 
 
 COMMANDS = [backup]

@@ -2012,6 +2012,163 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/system": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the appliance's release, clock, disks, ports and notices */
+        get: operations["get_system"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/system/settings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the addresses, routes, DNS and time servers */
+        get: operations["get_system_settings"];
+        /** Change the addresses, routes, DNS and time servers */
+        put: operations["set_system_settings"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/system/settings/confirm": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Keep the settings that are on trial */
+        post: operations["confirm_system_settings"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/system/notices/{kind}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Dismiss a notice, and clear its alarm */
+        delete: operations["dismiss_notice"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/system/reboot": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Reboot the appliance */
+        post: operations["reboot"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/system/power-off": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Switch the appliance off */
+        post: operations["power_off"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/system/certificate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the certificate of the console and the API */
+        get: operations["get_console_certificate"];
+        /** Serve the console and the API with your own certificate */
+        put: operations["set_console_certificate"];
+        post?: never;
+        /** Go back to the box's own certificate */
+        delete: operations["remove_console_certificate"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/firmware": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show both slots, and how far an install has come */
+        get: operations["get_firmware"];
+        /** Write a bundle to the idle slot, for the next boot to try */
+        put: operations["install_firmware"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/firmware/rollback": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have the next boot go back to the other slot */
+        post: operations["roll_back_firmware"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/trust": {
         parameters: {
             query?: never;
@@ -2295,6 +2452,13 @@ export interface components {
             /** Warnings */
             warnings: string[];
         };
+        /** BackupPort */
+        BackupPort: {
+            /** Name */
+            name: string;
+            /** Use */
+            use: string;
+        };
         /** BackupRequest */
         BackupRequest: {
             /**
@@ -2308,6 +2472,15 @@ export interface components {
              * @default false
              */
             logs?: boolean;
+        };
+        /** BoxPort */
+        BoxPort: {
+            /** Name */
+            name: string;
+            /** Mac */
+            mac: string | null;
+            /** Link */
+            link: boolean;
         };
         /** Bridge */
         Bridge: {
@@ -2871,6 +3044,43 @@ export interface components {
             managed: boolean;
             pending: components["schemas"]["PendingConfirmation"] | null;
             draft: components["schemas"]["DraftSummary"];
+        };
+        /** ConsoleCertificate */
+        ConsoleCertificate: {
+            /**
+             * Uploaded
+             * @description False for the box's own.
+             */
+            uploaded: boolean;
+            /**
+             * Names
+             * @description The host names and addresses that it is for.
+             */
+            names: string[];
+            /**
+             * Chain
+             * @description As it is served, the box's certificate first.
+             */
+            chain: components["schemas"]["Certificate"][];
+        };
+        /** ConsoleCertificateChange */
+        ConsoleCertificateChange: {
+            /**
+             * Certificate
+             * @description PEM: the certificate and its issuers, in any order.
+             */
+            certificate: string;
+            /**
+             * Key
+             * @description PEM. It may be in `certificate` instead.
+             * @default
+             */
+            key?: string;
+            /**
+             * Passphrase
+             * @description Of an encrypted key.
+             */
+            passphrase?: string | null;
         };
         /** Counters */
         Counters: {
@@ -3564,6 +3774,75 @@ export interface components {
         FilterFields: {
             /** Items */
             items: components["schemas"]["FilterField"][];
+        };
+        /** Firmware */
+        Firmware: {
+            /** Platform */
+            platform: string;
+            /** Running */
+            running: string;
+            /** On Trial */
+            on_trial: boolean;
+            /** Next Boot */
+            next_boot: string;
+            /** Slots */
+            slots: components["schemas"]["FirmwareSlot"][];
+            fallback: components["schemas"]["FirmwareFallback"] | null;
+            /** Trusted Keys */
+            trusted_keys: string[];
+            /** @description Of an install that is under way. */
+            progress: components["schemas"]["FirmwareProgress"] | null;
+        };
+        /**
+         * FirmwareFallback
+         * @description The release that last failed its trial.
+         */
+        FirmwareFallback: {
+            /** Slot */
+            slot: string;
+            /** Version */
+            version: string | null;
+            /**
+             * Time
+             * Format: date-time
+             */
+            time: string;
+        };
+        /**
+         * FirmwareInstalled
+         * @description The next boot tries it.
+         */
+        FirmwareInstalled: {
+            /** Slot */
+            slot: string;
+            /** Version */
+            version: string;
+        };
+        /** FirmwareProgress */
+        FirmwareProgress: {
+            /**
+             * Phase
+             * @enum {string}
+             */
+            phase: "writing" | "checking" | "arming";
+            /** Done */
+            done: number;
+            /** Total */
+            total: number;
+        };
+        /** FirmwareSlot */
+        FirmwareSlot: {
+            /** Name */
+            name: string;
+            /** Version */
+            version: string | null;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "confirmed" | "trial" | "armed" | "previous" | "failed" | "empty";
+            /** Installed */
+            installed: string | null;
         };
         /** FirstAdministrator */
         FirstAdministrator: {
@@ -4426,6 +4705,30 @@ export interface components {
              */
             ports?: string[];
         };
+        /** ManagementNetwork */
+        ManagementNetwork: {
+            /**
+             * Port
+             * @description The first if null.
+             */
+            port?: string | null;
+            /**
+             * Dhcp
+             * @default true
+             */
+            dhcp?: boolean;
+            /**
+             * Addresses
+             * @description Each with its prefix length.
+             * @default []
+             */
+            addresses?: string[];
+            /**
+             * Routes
+             * @default []
+             */
+            routes?: components["schemas"]["SystemRoute"][];
+        };
         /** Mirror */
         Mirror: {
             /**
@@ -5087,6 +5390,17 @@ export interface components {
              */
             seconds_left: number;
         };
+        /** PendingSettings */
+        PendingSettings: {
+            /**
+             * Deadline
+             * Format: date-time
+             * @description When they revert, by the box's clock.
+             */
+            deadline: string;
+            /** Seconds Left */
+            seconds_left: number;
+        };
         /** Pinning */
         Pinning: {
             /**
@@ -5283,6 +5597,18 @@ export interface components {
             code: string;
             /** Errors */
             errors: components["schemas"]["FieldError"][];
+            /**
+             * Backup Ports
+             * @description Only when a restore needs another `port_map`.
+             * @default []
+             */
+            backup_ports?: components["schemas"]["BackupPort"][];
+            /**
+             * Box Ports
+             * @description Likewise.
+             * @default []
+             */
+            box_ports?: components["schemas"]["BoxPort"][];
         };
         /** Proxy */
         Proxy: {
@@ -5479,6 +5805,13 @@ export interface components {
              * @description Revert the configuration unless confirmed.
              */
             confirm_seconds?: number | null;
+            /**
+             * Port Map
+             * @description For a port of the backup, the port of this box that stands for it. `{}` keeps every name.
+             */
+            port_map?: {
+                [key: string]: string;
+            } | null;
             /**
              * Passphrase
              * Format: password
@@ -5941,6 +6274,11 @@ export interface components {
              * @description The identity provider's label, if one can be used to sign in.
              */
             oidc: string | null;
+            /**
+             * Appliance
+             * @description It runs from an appliance image, so /system and /firmware exist.
+             */
+            appliance: boolean;
         };
         /**
          * Span1
@@ -6115,6 +6453,178 @@ export interface components {
             advice: string;
             /** Dismissed Until */
             dismissed_until: string | null;
+        };
+        /** SystemDisk */
+        SystemDisk: {
+            /** Name */
+            name: string;
+            /** Bytes */
+            bytes: number;
+            /** Free Bytes */
+            free_bytes: number;
+        };
+        /** SystemDns */
+        SystemDns: {
+            /**
+             * Servers
+             * @default []
+             */
+            servers?: string[];
+            /**
+             * Search
+             * @default []
+             */
+            search?: string[];
+        };
+        /** SystemNotice */
+        SystemNotice: {
+            /**
+             * Kind
+             * @description Also the kind of its alarm.
+             */
+            kind: string;
+            /** Detail */
+            detail: string;
+            /**
+             * Time
+             * Format: date-time
+             */
+            time: string;
+        };
+        /** SystemPort */
+        SystemPort: {
+            /** Name */
+            name: string;
+            /** Mac */
+            mac: string | null;
+            /** Link */
+            link: boolean;
+            /**
+             * Stack
+             * @enum {string}
+             */
+            stack: "management" | "dataplane";
+            /** Addresses */
+            addresses: string[];
+        };
+        /** SystemRoute */
+        SystemRoute: {
+            /**
+             * To
+             * @description A network, such as `0.0.0.0/0`.
+             */
+            to: string;
+            /** Via */
+            via: string;
+        };
+        /** SystemSettings */
+        SystemSettings: {
+            /**
+             * Format
+             * @default 1
+             * @constant
+             */
+            format?: 1;
+            /**
+             * Hostname
+             * @default margay
+             */
+            hostname?: string;
+            /**
+             * @default {
+             *       "dhcp": true,
+             *       "addresses": [],
+             *       "routes": []
+             *     }
+             */
+            management?: components["schemas"]["ManagementNetwork"];
+            /**
+             * @default {
+             *       "servers": [],
+             *       "search": []
+             *     }
+             */
+            dns?: components["schemas"]["SystemDns"];
+            /**
+             * @default {
+             *       "servers": []
+             *     }
+             */
+            time?: components["schemas"]["SystemTime"];
+            /**
+             * @default {
+             *       "ports": [],
+             *       "routes": [],
+             *       "intercept_ports": [],
+             *       "reject_quic": true,
+             *       "fetch_via": "management"
+             *     }
+             */
+            traffic?: components["schemas"]["TrafficNetwork"];
+        };
+        /** SystemSettingsChange */
+        SystemSettingsChange: {
+            /** @description All of them: what is left out gets its default. */
+            settings: components["schemas"]["SystemSettings"];
+            /**
+             * Base Serial
+             * @description The `serial` of the settings that were edited.
+             */
+            base_serial: number;
+            /**
+             * Confirm Seconds
+             * @description Revert unless confirmed.
+             */
+            confirm_seconds?: number | null;
+        };
+        /** SystemSettingsConfirmation */
+        SystemSettingsConfirmation: {
+            /** Serial */
+            serial: number;
+        };
+        /** SystemSettingsState */
+        SystemSettingsState: {
+            settings: components["schemas"]["SystemSettings"];
+            /** Serial */
+            serial: number;
+            pending: components["schemas"]["PendingSettings"] | null;
+        };
+        /** SystemStatus */
+        SystemStatus: {
+            /** Hostname */
+            hostname: string;
+            /** Version */
+            version: string;
+            /** Platform */
+            platform: string;
+            /**
+             * Time
+             * Format: date-time
+             */
+            time: string;
+            /** Time Synchronised */
+            time_synchronised: boolean;
+            /** Uptime Seconds */
+            uptime_seconds: number;
+            /**
+             * Boot Id
+             * @description Another after each boot.
+             */
+            boot_id: string;
+            /** Disks */
+            disks: components["schemas"]["SystemDisk"][];
+            /** Ports */
+            ports: components["schemas"]["SystemPort"][];
+            /** Notices */
+            notices: components["schemas"]["SystemNotice"][];
+        };
+        /** SystemTime */
+        SystemTime: {
+            /**
+             * Servers
+             * @default []
+             */
+            servers?: string[];
         };
         /** Tap */
         Tap: {
@@ -6340,6 +6850,54 @@ export interface components {
              * @description Six digits, or a recovery code.
              */
             code: string;
+        };
+        /** TrafficNetwork */
+        TrafficNetwork: {
+            /**
+             * Ports
+             * @default []
+             */
+            ports?: components["schemas"]["TrafficPort"][];
+            /**
+             * Routes
+             * @default []
+             */
+            routes?: components["schemas"]["SystemRoute"][];
+            /**
+             * Intercept Ports
+             * @description TCP ports; all if empty.
+             * @default []
+             */
+            intercept_ports?: number[];
+            /**
+             * Reject Quic
+             * @default true
+             */
+            reject_quic?: boolean;
+            /**
+             * Fetch Via
+             * @default management
+             * @enum {string}
+             */
+            fetch_via?: "management" | "traffic";
+        };
+        /** TrafficPort */
+        TrafficPort: {
+            /** Name */
+            name: string;
+            /** Vlan */
+            vlan?: number | null;
+            /**
+             * Addresses
+             * @default []
+             */
+            addresses?: string[];
+            /**
+             * Clients
+             * @description It faces the clients, so its traffic is intercepted.
+             * @default false
+             */
+            clients?: boolean;
         };
         /** Transparent */
         Transparent: {
@@ -7437,6 +7995,8 @@ export interface operations {
                 configuration?: boolean;
                 /** @description Revert the configuration unless confirmed. */
                 confirm_seconds?: number | null;
+                /** @description A JSON object. For a port of the backup, the port of this box that stands for it. `{}` keeps every name. */
+                port_map?: string | null;
             };
             header?: {
                 /** @description Required: the backup's passphrase, as percent-encoded UTF-8. */
@@ -7480,6 +8040,8 @@ export interface operations {
                 configuration?: boolean;
                 /** @description Revert the configuration unless confirmed. */
                 confirm_seconds?: number | null;
+                /** @description A JSON object. For a port of the backup, the port of this box that stands for it. `{}` keeps every name. */
+                port_map?: string | null;
             };
             header?: {
                 "x-margay-setup-code"?: string;
@@ -11439,6 +12001,397 @@ export interface operations {
                     "application/json": {
                         [key: string]: unknown;
                     };
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_system: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SystemStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_system_settings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SystemSettingsState"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    set_system_settings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SystemSettingsChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SystemSettingsState"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    confirm_system_settings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SystemSettingsConfirmation"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SystemSettingsState"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    dismiss_notice: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                kind: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    reboot: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    power_off: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_console_certificate: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConsoleCertificate"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    set_console_certificate: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ConsoleCertificateChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConsoleCertificate"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    remove_console_certificate: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConsoleCertificate"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_firmware: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Firmware"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    install_firmware: {
+        parameters: {
+            query?: {
+                allow_downgrade?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FirmwareInstalled"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    roll_back_firmware: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Firmware"];
                 };
             };
             /** @description A problem */
