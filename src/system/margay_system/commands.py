@@ -1,8 +1,11 @@
 """Runs the system's programs: from PATH, never through a shell, and never for ever."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 from .errors import Refusal
+from .paths import Paths
 
 
 def attempt(*argv: object, input: str = "", timeout: float = 120) -> subprocess.CompletedProcess[str]:
@@ -22,6 +25,13 @@ def run(*argv: object, input: str = "", timeout: float = 120) -> str:
     if done.returncode:
         raise Refusal("command_failed", f"{' '.join(done.args)}: {complaint(done)}")
     return done.stdout
+
+
+def alter(paths: Paths, program: str, *arguments: object, input: str = "", timeout: float = 120) -> str:
+    """Runs a program that changes the machine. On a scratch tree, only a stand-in from that tree is run."""
+    if paths.scratch and not Path(shutil.which(program) or "/").is_relative_to(paths.root):
+        raise Refusal("not_an_appliance", f"{program} is not run for the scratch tree {paths.root}")
+    return run(program, *arguments, input=input, timeout=timeout)
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:

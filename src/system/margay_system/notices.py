@@ -11,8 +11,6 @@ from . import files
 from .errors import log
 from .paths import Paths
 
-KINDS = ("firmware_fallback", "network_reverted", "disk_full")
-
 
 def current(paths: Paths) -> list[dict[str, Any]]:
     stored = files.read_json(paths.notices).get("notices")

@@ -18,6 +18,7 @@ class Paths:
         self.clock = self.cfg / "clock"
         self.notices = self.cfg / "notices.json"
         self.reset_order = self.cfg / "factory-reset"
+        self.trial = self.cfg / "trial.json"
         self.data = root / "data"
         self.state = self.data / "state"
         self.etc = root / "etc/margay"
@@ -26,6 +27,7 @@ class Paths:
         self.run = root / "var/run/margay"
         self.socket = self.run / "system.sock"
         self.stack = self.run / "stack.json"
+        self.stopping = self.run / "stopping"
 
     def __truediv__(self, relative: str) -> Path:
         return self.root / relative

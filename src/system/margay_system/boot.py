@@ -1,0 +1,34 @@
+"""`margay-system boot`. A step that fails is logged and passed over: a box that half works can still be mended."""
+
+from . import clock, firmware, machine, reset
+from .errors import log
+from .paths import Paths
+
+
+def main(paths: Paths) -> None:
+    steps = [
+        ("set the clock", clock.restore),
+        ("finish the factory reset", reset.carry_out),
+        ("grow the data partition", machine.system.grow_data),
+        ("make the folders", _make_folders),
+        ("record the time", clock.record),
+        ("settle the firmware", firmware.settle),
+        ("start the network", _start_network),
+    ]
+    for purpose, step in steps:
+        try:
+            step(paths)
+        except Exception as error:
+            log(f"cannot {purpose}: {error}")
+
+
+def _make_folders(paths: Paths) -> None:
+    """margayd and margay-stack give each folder inside to its user."""
+    for folder in (paths.run, paths.state):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o755)
+
+
+def _start_network(paths: Paths) -> None:
+    machine.expect_own_network(paths)
+    machine.network(paths).start()
