@@ -1,19 +1,21 @@
 """`margay-system boot`. A step that fails is logged and passed over: a box that half works can still be mended."""
 
+from collections.abc import Callable
+
 from . import clock, firmware, machine, reset
 from .errors import log
 from .paths import Paths
 
 
 def main(paths: Paths) -> None:
-    steps = [
+    steps: list[tuple[str, Callable[[Paths], None]]] = [
         ("set the clock", clock.restore),
         ("finish the factory reset", reset.carry_out),
         ("grow the data partition", machine.system.grow_data),
         ("make the folders", _make_folders),
         ("record the time", clock.record),
         ("settle the firmware", firmware.settle),
-        ("start the network", _start_network),
+        ("start the network", lambda paths: machine.network(paths).start()),
     ]
     for purpose, step in steps:
         try:
@@ -27,8 +29,3 @@ def _make_folders(paths: Paths) -> None:
     for folder in (paths.run, paths.state):
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)
-
-
-def _start_network(paths: Paths) -> None:
-    machine.expect_own_network(paths)
-    machine.network(paths).start()

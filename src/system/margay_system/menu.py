@@ -104,7 +104,6 @@ class Menu:
             if servers := ask("DNS servers (empty to keep): ").replace(",", " ").split():
                 settings["dns"]["servers"] = servers
         agree("Apply?")
-        machine.expect_own_network(self.paths)
         network.apply_settings(settings, before["serial"])
         say("The address is set.")
 

@@ -9,7 +9,6 @@ from . import clock, firmware, keeping, machine, notices, status, trial
 from .errors import Refusal, log
 from .listener import Body
 from .paths import Paths
-from .settings import SettingsError
 
 type Reply = dict[str, Any]
 
@@ -47,23 +46,19 @@ class Operations:
         op, fields = _checked(request)
         if op == "firmware_install":
             fields["body"] = body
-        try:
-            return getattr(self, op)(**fields) or {}
-        except SettingsError as error:
-            raise Refusal(error.code, str(error), error.field) from None
+        return getattr(self, op)(**fields) or {}
 
     def status(self) -> Reply:
         return status.describe(self.paths, self.network)
 
     def settings(self) -> Reply:
-        return dict(self.network.settings())
+        return self.network.settings()
 
     def apply_settings(self, settings: object, base_serial: int, confirm_seconds: int | None) -> Reply:
-        machine.expect_own_network(self.paths)
-        return dict(self.network.apply_settings(settings, base_serial, confirm_seconds))
+        return self.network.apply_settings(settings, base_serial, confirm_seconds)
 
     def confirm_settings(self, serial: int) -> Reply:
-        return dict(self.network.confirm_settings(serial))
+        return self.network.confirm_settings(serial)
 
     def firmware_status(self) -> Reply:
         return firmware.status(self.paths)

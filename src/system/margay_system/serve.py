@@ -33,8 +33,7 @@ def main(paths: Paths) -> None:
     _repeat("watch the disk", DISK_SECONDS, chores.watch_disk)
     _repeat("keep the configuration", DISK_SECONDS, operations.keep_configuration)
     _repeat("record the time", CLOCK_SECONDS, chores.record_time)
-    if machine.owns_network(paths):
-        _repeat("tend the network", 1, machine.network(paths).tick)
+    _repeat("tend the network", 1, machine.network(paths).tick)
     log("ready")
     try:
         listener.serve(server, operations.answer)
