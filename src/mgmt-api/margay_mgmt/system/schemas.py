@@ -79,7 +79,9 @@ class TrafficPort(Schema):
 class TrafficNetwork(Schema):
     ports: list[TrafficPort] = Field(default=[], max_length=1024)
     routes: Routes = []
-    intercept_ports: list[int] = Field(default=[], max_length=1024, description="TCP ports; all if empty.")
+    intercept_ports: list[int | Word] = Field(
+        default=[], max_length=1024, description="TCP ports, and ranges such as `8000-8100`; all if empty."
+    )
     reject_quic: bool = True
     fetch_via: Literal["management", "traffic"] = "management"
 

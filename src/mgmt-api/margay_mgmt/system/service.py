@@ -1,7 +1,5 @@
 """Asking the agent for changes, each with its entry in the audit."""
 
-import math
-import time
 from typing import Any
 
 from fastapi import Request
@@ -27,9 +25,6 @@ def order(ctx: Context, agent: Agent, caller: Caller, action: str, op: str, **fi
 
 
 def settings_state(reply: dict[str, Any]) -> SystemSettingsState:
-    if pending := reply["pending"]:
-        pending.setdefault("seconds_left", pending["deadline"] - time.time())
-        pending["seconds_left"] = max(0, math.ceil(pending["seconds_left"]))
     return SystemSettingsState.model_validate(reply, extra="ignore")
 
 

@@ -6865,10 +6865,10 @@ export interface components {
             routes?: components["schemas"]["SystemRoute"][];
             /**
              * Intercept Ports
-             * @description TCP ports; all if empty.
+             * @description TCP ports, and ranges such as `8000-8100`; all if empty.
              * @default []
              */
-            intercept_ports?: number[];
+            intercept_ports?: (number | string)[];
             /**
              * Reject Quic
              * @default true
