@@ -1,0 +1,20 @@
+#!/bin/sh
+# Loads the driver for a kernel event's device or, without an event, for every device.
+# One after another and in the order of the bus, so that each port has the same name at every boot.
+
+if [ -n "${ACTION-}" ]; then
+    [ "$ACTION" != add ] || [ -z "${MODALIAS-}" ] || modprobe --quiet --use-blacklist -- "$MODALIAS"
+    exit 0
+fi
+
+aliases() { cat /sys/bus/*/devices/*/modalias /sys/class/input/*/modalias 2>/dev/null | awk '!seen[$0]++'; }
+
+# A driver may reveal more devices.
+tried=
+while new=$(aliases | grep -vxF -e "$tried"); do
+    printf '%s\n' "$new" | xargs -d '\n' modprobe --quiet --use-blacklist --all --
+    tried="$tried
+$new"
+done
+# The kernel does not load this one for a process without privileges.
+modprobe tls
