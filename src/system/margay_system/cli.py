@@ -12,7 +12,7 @@ from .paths import Paths
 COMMANDS = {
     "boot": ("boot", "prepare the clock, the disk and the network; once, early"),
     "serve": ("serve", "answer the API, judge a release on trial and show the banner"),
-    "dataplane": ("network.dataplane", "run margayd in its own network stack"),
+    "dataplane": ("dataplane", "run margayd in its own network stack"),
     "menu": ("menu", "show the console menu on this terminal"),
 }
 

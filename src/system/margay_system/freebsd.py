@@ -33,8 +33,8 @@ def boot_id() -> str:
 
 
 def consoles(paths: Paths) -> list[Path]:
-    """The kernel copies this one to every console."""
-    return [paths / "dev/console"]
+    """Not /dev/console, which reaches only the first of them, and is copied to the system's log."""
+    return [paths / "dev/ttyu0", paths / "dev/ttyv0"]
 
 
 def grow_data(paths: Paths) -> None:
@@ -58,7 +58,7 @@ def grow_data(paths: Paths) -> None:
 
 def format_data(paths: Paths) -> None:
     device = paths / "dev/gpt" / DATA
-    alter(paths, "newfs", "-U", "-t", device, timeout=1800)
+    alter(paths, "newfs", "-U", "-j", "-t", device, timeout=1800)
     alter(paths, "mount", "-o", "nosuid,noatime", device, paths.data)
 
 

@@ -54,7 +54,7 @@ def grow_data(paths: Paths) -> None:
 def format_data(paths: Paths) -> None:
     device = paths / "dev/disk/by-partlabel" / DATA
     alter(paths, "mkfs.ext4", "-q", "-F", "-L", DATA, device, timeout=1800)
-    alter(paths, "mount", "-o", "nosuid,nodev,noatime", device, paths.data)
+    alter(paths, "mount", "-o", "nosuid,nodev,noexec,noatime", device, paths.data)
 
 
 def discard_free_space(paths: Paths) -> None:

@@ -33,6 +33,11 @@ def network(paths: Paths) -> "Network":
     return Network(paths.root, lambda kind, detail: notices.post(paths, kind, detail))
 
 
+def owns_network(paths: Paths) -> bool:
+    """A scratch tree has to say that the process has a network stack to itself."""
+    return not paths.scratch or (paths / "own-network").exists()
+
+
 def stop(paths: Paths, *, power_off: bool = False) -> None:
     """Reboots or powers off. From here on no trial is confirmed, so a release on trial is left."""
     files.write(paths.stopping, "")
