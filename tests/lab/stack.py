@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import signal
 import ssl
 import sys
@@ -114,6 +115,29 @@ class Stack(Daemon):
     def report(self):
         logs = sorted(self.state.glob("mgmt/logs/*.log"))
         return "\n".join([super().report(), *(f"{log.name}:\n{log.read_text()[-3000:]}" for log in logs)])
+
+
+class ApplianceStack(Stack):
+    """As an appliance starts it: without a daemon, and with an API that is not root."""
+
+    def command(self, flags):
+        launcher = [sys.executable, "-m", "margay_mgmt.stack", "--state", self.state, "--no-daemon"]
+        needed = [Path(sys.prefix), Path(sys.base_prefix), REPOSITORY, self.folder.parent]
+        return [*with_open_way_to(needed), *launcher, *self._launcher_flags]
+
+
+def with_open_way_to(folders):
+    """Goes before a command. In its own mount namespace, open folders stand in for private ones above these."""
+    folders = [folder.resolve() for folder in folders]
+    on_the_way = {step for folder in folders for step in (folder, *folder.parents)}
+    steps = ["umask 022"]
+    for private in sorted(step for step in on_the_way if not step.stat().st_mode & 0o001):
+        where = shlex.quote(str(private))
+        steps += [f"cd {where}", f"mount -t tmpfs -o mode=755 none {where}"]
+        for child in sorted(step for step in on_the_way if step.parent == private):
+            name, target = shlex.quote(f"./{child.name}"), shlex.quote(str(child))
+            steps += [f"mkdir {target}", f"mount --no-canonicalize --rbind {name} {target}"]
+    return ["unshare", "--mount", "sh", "-ec", "\n".join([*steps, "cd /", 'exec "$@"']), "sh"]
 
 
 def is_running(pid):

@@ -11,6 +11,9 @@ from margay_mgmt.core.problems import BackupPort, BoxPort, Problem
 from margay_mgmt.ports import service as ports
 from margay_mgmt.system.agent import Agent
 
+# Never for traffic: loopback, and the link by which an appliance's fetcher leaves.
+INTERNAL = ("lo", "lo0", "fetch0")
+
 
 class Mention(NamedTuple):
     table: Tree
@@ -39,7 +42,7 @@ def remap(ctx: Context, manifest: Manifest, port_map: dict[str, str] | None, war
     box = {
         port.name: BoxPort(name=port.name, mac=port.mac, link=port.link)
         for port in ports.ports(ctx)
-        if port.usable or (port.present and port.mac and port.name != "fetch0") or port.role == "stack"
+        if (port.present or port.role == "stack") and port.name not in INTERNAL
     }
     if refusal := _refusal({one.name for one in mentions}, set(box), port_map, is_appliance=bool(ctx.system_socket)):
         uses = {one.name: one.use for one in reversed(mentions)}
