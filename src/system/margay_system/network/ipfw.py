@@ -23,9 +23,10 @@ def management(policy: Policy) -> str:
                 f"allow ip4 from any to any out recv {HOST_END} xmit {port}",
             ]
         rules += [
+            # Without state, which goes with its rule: the connection that changes the settings must outlive them.
+            *(f"allow tcp from any to {me} {HTTPS} in recv {port}" for me in ("me", "me6")),
+            *(f"allow tcp from {me} {HTTPS} to any out xmit {port}" for me in ("me", "me6")),
             "check-state",
-            f"allow tcp from any to me {HTTPS} in recv {port} setup keep-state",
-            f"allow tcp from any to me6 {HTTPS} in recv {port} setup keep-state",
             f"allow udp from any 67 to any 68 in recv {port}",
             f"allow icmp from any to me in recv {port}",
             f"allow ipv6-icmp from any to any via {port}",
