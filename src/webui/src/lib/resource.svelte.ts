@@ -21,17 +21,18 @@ export class Resource<T> {
     $effect(() => {
       if (connection.lost) return;
       untrack(() => {
-        if (this.error?.code === 'unreachable' || this.error?.code === 'api_unavailable') this.#refresh();
+        if (this.error?.code === 'unreachable' || this.error?.code === 'api_unavailable') this.refresh();
       });
     });
-    $effect(() => (refreshSeconds ? whileVisible(refreshSeconds, () => this.#refresh()) : undefined));
+    $effect(() => (refreshSeconds ? whileVisible(refreshSeconds, this.refresh) : undefined));
   }
 
   reload = (): Promise<void> => untrack(() => this.#load({ sameQuestion: true }));
 
-  #refresh(): void {
+  /** Reads again in the background, unless a read is under way. */
+  refresh = (): void => {
     if (!this.#busy) void this.#load({ sameQuestion: true, quiet: true });
-  }
+  };
 
   async #load({ sameQuestion, quiet = false }: { sameQuestion: boolean; quiet?: boolean }): Promise<void> {
     const turn = ++this.#latest;

@@ -1,5 +1,6 @@
 <script lang="ts">
   import { api, ok } from '$lib/api';
+  import { appliance } from '$lib/appliance/appliance.svelte';
   import { Resource } from '$lib/resource.svelte';
   import { router } from '$lib/router.svelte';
   import { session } from '$lib/session.svelte';
@@ -19,6 +20,7 @@
   const entrance = new Resource(async () => {
     if (isPublic) return undefined;
     const [setup] = await Promise.all([ok(api.GET('/api/v1/setup')), session.refresh()]);
+    appliance.present = setup.appliance;
     if (!setup.needed) return setup;
     router.go('/setup', { replace: true });
   });

@@ -1,5 +1,8 @@
 <script lang="ts">
   import Menu from '@lucide/svelte/icons/menu';
+  import Absence from '$lib/appliance/Absence.svelte';
+  import { power } from '$lib/appliance/power.svelte';
+  import TrialBar from '$lib/appliance/TrialBar.svelte';
   import { router } from '$lib/router.svelte';
   import { status } from '$lib/status.svelte';
   import { Button, Dialog } from '$lib/ui';
@@ -55,11 +58,14 @@
         <Dialog drawer bind:open={drawerOpen} title="Menu"><Navigation onleave={() => (drawerOpen = false)} /></Dialog>
       {/if}
       <Banners />
+      <TrialBar />
       <PendingBar />
     </header>
     <main id="content" tabindex="-1" bind:this={main}>{@render children()}</main>
   </div>
 </div>
+
+{#if power.absence}<Absence absence={power.absence} />{/if}
 
 <style>
   .skip {

@@ -8,11 +8,14 @@ export class ApiError extends Error {
   readonly code: string;
   /** What is wrong with each field of the request, by the field's path. */
   readonly fields: Record<string, string>;
+  /** All of the answer, for the members that only some codes have. */
+  readonly problem: Problem;
 
   constructor(status: number, body: unknown) {
     const problem: Problem = typeof body === 'object' && body !== null ? body : {};
     super(problem.detail ?? `Margay answered with status ${status}.`);
     this.status = status;
+    this.problem = problem;
     this.code = problem.code ?? 'unknown';
     this.fields = Object.fromEntries((problem.errors ?? []).map(({ field, detail }) => [field, detail]));
   }

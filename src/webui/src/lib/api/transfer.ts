@@ -5,6 +5,7 @@ interface UploadOptions {
   /** Gets the share that was sent, from 0 to 1. */
   onProgress?: (share: number) => void;
   headers?: Record<string, string>;
+  signal?: AbortSignal;
 }
 
 /** Sends a raw body and gives the JSON answer. `path` starts with /api/v1. */
@@ -47,7 +48,9 @@ function sendWithProgress(method: string, path: string, body: Blob, options: Upl
     headers.forEach((value, name) => request.setRequestHeader(name, value));
     request.upload.onprogress = ({ loaded, total }) => options.onProgress?.(total ? loaded / total : 0);
     request.onload = () => resolve(new Response(request.responseText || null, { status: request.status }));
-    request.onerror = request.onabort = () => reject(new Error('The upload was cut off.'));
+    request.onerror = () => reject(new Error('The upload was cut off.'));
+    request.onabort = () => reject(new DOMException('The upload was cancelled.', 'AbortError'));
+    options.signal?.addEventListener('abort', () => request.abort());
     request.send(body);
   });
 }

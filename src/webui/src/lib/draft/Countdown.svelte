@@ -6,17 +6,11 @@
   import { showError } from '$lib/toast.svelte';
   import { Button } from '$lib/ui';
   import { draft } from './draft.svelte';
+  import Timer from './Timer.svelte';
 
   let { revision, deadline }: { revision: number; deadline: number } = $props();
 
   const task = new Task();
-  let now = $state(performance.now());
-  const left = $derived(Math.max(0, Math.floor((deadline - now) / 1000)));
-
-  $effect(() => {
-    const timer = setInterval(() => (now = performance.now()), 250);
-    return () => clearInterval(timer);
-  });
 
   async function decide(choice: 'confirm' | 'revert', done: string) {
     await task.run(() => ok(api.POST(`/api/v1/config/${choice}`, { body: { revision } })), done);
@@ -27,12 +21,10 @@
 
 <p>
   <a href="/history?revision={revision}">Revision {revision}</a> is on trial.
-  {#if left > 0}
-    Unless confirmed, it reverts in
-    <strong class="num" role="timer">{Math.floor(left / 60)}:{String(left % 60).padStart(2, '0')}</strong>.
-  {:else}
+  <Timer {deadline}>
+    {#snippet running(left)}Unless confirmed, it reverts in {@render left()}.{/snippet}
     Its time is up, and Margay reverts it.
-  {/if}
+  </Timer>
 </p>
 {#if session.can('config:write')}
   <div class="row">
@@ -42,9 +34,3 @@
     </Button>
   </div>
 {/if}
-
-<style>
-  p {
-    margin: 0;
-  }
-</style>

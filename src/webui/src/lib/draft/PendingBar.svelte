@@ -4,6 +4,7 @@
   import { router } from '$lib/router.svelte';
   import { session } from '$lib/session.svelte';
   import { Button } from '$lib/ui';
+  import Bar from '$lib/ui/Bar.svelte';
   import Countdown from './Countdown.svelte';
   import { draft } from './draft.svelte';
 
@@ -28,12 +29,12 @@
 </script>
 
 {#if allowed && pending && draft.deadline !== undefined}
-  <section class="bar urgent" aria-label="Commit on trial">
+  <Bar label="Commit on trial" urgent>
     <Countdown revision={pending.revision} deadline={draft.deadline} />
-  </section>
+  </Bar>
 {/if}
 {#if allowed && summary?.changes && (summary.returned_from || !reviewing)}
-  <section class={['bar', { urgent: summary.returned_from }]} aria-label="Pending changes">
+  <Bar label="Pending changes" urgent={!!summary.returned_from}>
     <p role="status">
       {#if summary.returned_from}
         <strong>Revision {summary.returned_from} was reverted.</strong> Its edits are back in the draft.
@@ -45,26 +46,5 @@
     {#if !reviewing}
       <Button variant="primary" href="/changes">{session.can('config:write') ? 'Review and commit' : 'Review'}</Button>
     {/if}
-  </section>
+  </Bar>
 {/if}
-
-<style>
-  .bar {
-    --tone: var(--accent);
-    display: flex;
-    flex-wrap: wrap;
-    align-items: center;
-    justify-content: space-between;
-    gap: var(--s2) var(--s4);
-    padding: var(--s2) var(--s4);
-    border-block: 1px solid color-mix(in srgb, var(--tone) 35%, var(--surface));
-    background: color-mix(in srgb, var(--tone) 9%, var(--surface));
-  }
-  .urgent {
-    --tone: var(--warn);
-  }
-  p {
-    margin: 0;
-    overflow-wrap: anywhere;
-  }
-</style>

@@ -2,14 +2,16 @@
   import Upload from '@lucide/svelte/icons/upload';
   import { bytes } from '$lib/format';
 
-  let {
-    label,
-    onfile,
-    accept,
-    disabled = false,
-  }: { label: string; onfile: (file: File) => unknown; accept?: string; disabled?: boolean } = $props();
+  interface Props {
+    label: string;
+    onfile: (file: File) => unknown;
+    accept?: string;
+    disabled?: boolean;
+    /** The file to name, for an owner that remembers it longer than this does. */
+    chosen?: File;
+  }
+  let { label, onfile, accept, disabled = false, chosen = $bindable() }: Props = $props();
 
-  let chosen = $state.raw<File>();
   let over = $state(false);
 
   function take({ currentTarget: input }: { currentTarget: HTMLInputElement }) {

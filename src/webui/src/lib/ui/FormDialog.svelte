@@ -14,11 +14,13 @@
     done?: string;
     danger?: boolean;
     task?: Task;
+    /** The code of a refusal that the form shows in its own way. */
+    handles?: string;
     submit: () => Promise<unknown>;
     onclose: () => void;
     children: Snippet;
   }
-  let { title, action, done, danger, task = new Task(), submit, onclose, children }: Props = $props();
+  let { title, action, done, danger, task = new Task(), handles, submit, onclose, children }: Props = $props();
 
   const id = $props.id();
   let open = $state(true);
@@ -39,7 +41,9 @@
 <Dialog bind:open {title}>
   <form {id} class="stack" {onsubmit}>
     {@render children()}
-    {#if task.error}<div bind:this={failure}><ErrorNotice error={task.error} /></div>{/if}
+    {#if task.error && task.error.code !== handles}<div bind:this={failure}>
+        <ErrorNotice error={task.error} />
+      </div>{/if}
   </form>
   {#snippet footer()}
     <Button disabled={task.busy} onclick={() => (open = false)}>Cancel</Button>

@@ -159,6 +159,31 @@ const KINDS: Record<string, AlarmKind | undefined> = {
     remedy: 'It rejected them, or they left the log before they were sent. This clears after an hour.',
     link: { href: '/siem', label: 'SIEM destinations' },
   },
+  firmware_fallback: {
+    title: 'A new release failed its trial',
+    remedy: 'The box went back to the release before it, with its settings and logs. Dismiss this once you know why.',
+    link: { href: '/firmware', label: 'Firmware' },
+  },
+  network_reverted: {
+    title: 'System settings were reverted',
+    remedy: 'They were not confirmed in time. Check that the new address can be reached, and apply them again.',
+    link: { href: '/appliance', label: 'Appliance' },
+  },
+  network_fault: {
+    title: 'A part of the network could not be set up',
+    remedy: 'Mend the port, address or route that the detail names, and apply the settings again.',
+    link: { href: '/appliance', label: 'Appliance' },
+  },
+  settings_damaged: {
+    title: 'The system settings could not be read',
+    remedy: 'Check the addresses that the box uses now, and apply the right ones.',
+    link: { href: '/appliance', label: 'Appliance' },
+  },
+  disk_full: {
+    title: 'A disk is nearly full',
+    remedy: 'Traffic goes on, but logs and changes may be lost. Delete captures and backups, or keep a smaller log.',
+    link: { href: '/log', label: 'Log and captures' },
+  },
   backup_failed: {
     title: 'The scheduled backup failed',
     remedy: 'Mend what the detail names. The next scheduled backup that succeeds clears this alarm.',

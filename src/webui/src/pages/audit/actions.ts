@@ -21,6 +21,8 @@ export const AREAS: Record<string, string> = {
   feed: 'SIEM feeds',
   backup: 'Backups',
   settings: 'Settings',
+  system: 'Appliance',
+  firmware: 'Firmware',
 };
 
 const PHRASES: Record<string, string> = {
@@ -69,6 +71,14 @@ const PHRASES: Record<string, string> = {
   'backup.restore': 'Began a restore',
   'backup.restored': 'Restored a backup',
   'settings.log': "Changed the log's settings",
+  'system.settings': 'Changed the system settings',
+  'system.confirm': 'Confirmed the system settings',
+  'system.dismiss': 'Dismissed a notice',
+  'system.reboot': 'Rebooted the box',
+  'system.power_off': 'Powered the box off',
+  'system.certificate': 'Uploaded a certificate for the console',
+  'system.certificate_remove': "Went back to the box's own certificate",
+  'firmware.rollback': 'Rolled the firmware back',
   'settings.oidc': 'Changed single sign-on',
 };
 

@@ -6,6 +6,8 @@
   import { Task } from '$lib/task.svelte';
   import { Checkbox, Field, Progress } from '$lib/ui';
   import FormDialog from '$lib/ui/FormDialog.svelte';
+  import PortMap from './PortMap.svelte';
+  import { PortMapping } from './portMapping.svelte';
 
   interface Props {
     source: File | Schemas['Backup'];
@@ -16,6 +18,7 @@
 
   const CONFIRM_SECONDS = 300;
   const task = new Task();
+  const mapping = new PortMapping();
   let passphrase = $state('');
   let configuration = $state(true);
   let allowSensitive = $state(false);
@@ -38,9 +41,16 @@
     sent = source instanceof File ? 0 : 1;
     if (!(source instanceof File)) {
       const params = { path: { name: source.name } };
-      return ok(api.POST('/api/v1/backups/{name}/restore', { params, body: { ...choices, passphrase } }));
+      return ok(
+        api.POST('/api/v1/backups/{name}/restore', {
+          params,
+          body: { ...choices, passphrase, port_map: configuration ? mapping.map : undefined },
+        }),
+      );
     }
-    const query = new URLSearchParams(Object.entries(choices).map(([key, value]) => [key, String(value)]));
+    const query = new URLSearchParams(
+      Object.entries({ ...choices, ...(configuration && mapping.query) }).map(([key, value]) => [key, String(value)]),
+    );
     return upload('POST', `/api/v1/backups/restore?${query}`, source, {
       headers: { 'X-Margay-Passphrase': encodeURIComponent(passphrase) },
       onProgress: (fraction) => (sent = fraction),
@@ -48,13 +58,13 @@
   }
 
   async function restore() {
-    onrestored(await send());
+    onrestored(await mapping.during(send()));
     void draft.reload();
     void status.reload();
   }
 </script>
 
-<FormDialog title="Restore a backup" action="Restore" danger {task} submit={restore} {onclose}>
+<FormDialog title="Restore a backup" action="Restore" danger {task} handles="ports_differ" submit={restore} {onclose}>
   <p>
     {#if source instanceof File}
       <strong>{source.name}</strong> ({bytes(source.size)})
@@ -82,6 +92,7 @@
       hint="The configuration reverts after five minutes, in case it shuts you out."
       bind:checked={mustConfirm}
     />
+    <PortMap {mapping} />
   {/if}
   {#if task.busy}
     <div class="stack" role="status">

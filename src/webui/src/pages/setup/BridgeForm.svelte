@@ -1,5 +1,6 @@
 <script lang="ts">
   import { api, ok, type Schemas } from '$lib/api';
+  import { portLabel } from '$lib/appliance/ports';
   import { draft } from '$lib/draft/draft.svelte';
   import { Resource } from '$lib/resource.svelte';
   import { Task } from '$lib/task.svelte';
@@ -32,8 +33,8 @@
 
 {#snippet options(taken: string)}
   <option value="" disabled>Choose a port</option>
-  {#each free as { name, mac, link } (name)}
-    <option value={name} disabled={name === taken}>{name} ({mac}, {link ? 'link up' : 'no link'})</option>
+  {#each free as port (port.name)}
+    <option value={port.name} disabled={port.name === taken}>{portLabel(port)}</option>
   {/each}
 {/snippet}
 

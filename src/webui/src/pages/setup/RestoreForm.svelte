@@ -4,12 +4,15 @@
   import { time } from '$lib/format';
   import { Task } from '$lib/task.svelte';
   import { Button, Checkbox, ErrorNotice, Field, FilePicker, Notice, Progress } from '$lib/ui';
+  import PortMap from '../backup/PortMap.svelte';
+  import { PortMapping } from '../backup/portMapping.svelte';
   import Warnings from '../ca/Warnings.svelte';
 
   let { code, codeField }: { code: string; codeField: Snippet<[string | undefined]> } = $props();
 
   const task = new Task();
   let file = $state.raw<File>();
+  let mapping = $state.raw(new PortMapping());
   let passphrase = $state('');
   let configuration = $state(true);
   let sensitive = $state(false);
@@ -24,12 +27,16 @@
         'X-Margay-Setup-Code': code.replace(/[^!-~]/g, ''),
         'X-Margay-Passphrase': encodeURIComponent(passphrase),
       };
-      const path = `/api/v1/setup/restore?configuration=${configuration}&allow_sensitive=${sensitive}`;
-      restored = await upload<Schemas['Restored']>('POST', path, file, {
-        headers,
-        onProgress: (done) => (sent = done),
-      });
+      const choices = { configuration: String(configuration), allow_sensitive: String(sensitive) };
+      const path = `/api/v1/setup/restore?${new URLSearchParams({ ...choices, ...(configuration && mapping.query) })}`;
+      const onProgress = (done: number) => (sent = done);
+      restored = await mapping.during(upload<Schemas['Restored']>('POST', path, file, { headers, onProgress }));
     });
+  }
+
+  function choose(picked: File) {
+    file = picked;
+    mapping = new PortMapping();
   }
 </script>
 
@@ -42,7 +49,7 @@
 {:else}
   <form class="stack" onsubmit={submit}>
     {@render codeField(task.error?.code === 'wrong_code' ? task.error.message : undefined)}
-    <FilePicker label="Backup file" onfile={(picked) => (file = picked)} />
+    <FilePicker label="Backup file" onfile={choose} />
     <Field label="Passphrase of the backup">
       <input type="password" required autocomplete="off" bind:value={passphrase} />
     </Field>
@@ -56,8 +63,9 @@
       hint="Without this, a mirror in the backup stays off."
       bind:checked={sensitive}
     />
+    {#if configuration}<PortMap {mapping} />{/if}
     {#if task.busy}<Progress value={sent} />{/if}
-    {#if task.error && task.error.code !== 'wrong_code'}<ErrorNotice error={task.error} />{/if}
+    {#if task.error && !['wrong_code', 'ports_differ'].includes(task.error.code)}<ErrorNotice error={task.error} />{/if}
     <div class="row"><Button type="submit" variant="primary" busy={task.busy} disabled={!file}>Restore</Button></div>
   </form>
 {/if}

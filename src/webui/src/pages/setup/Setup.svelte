@@ -18,7 +18,13 @@
 </script>
 
 {#snippet codeField(error: string | undefined)}
-  <Field label="Set-up code" hint="Margay printed it when it started, under this page’s address." {error}>
+  <Field
+    label="Set-up code"
+    hint={setup.data?.appliance
+      ? 'The box shows it on its screen and its serial port.'
+      : 'Margay printed it when it started, under this page’s address.'}
+    {error}
+  >
     <input class="mono" required maxlength="64" autocomplete="off" spellcheck="false" bind:value={code} />
   </Field>
 {/snippet}

@@ -1,5 +1,7 @@
 <script lang="ts">
   import { api, ok } from '$lib/api';
+  import { appliance } from '$lib/appliance/appliance.svelte';
+  import { edits } from '$lib/appliance/edits.svelte';
   import { draft } from '$lib/draft/draft.svelte';
   import { Resource } from '$lib/resource.svelte';
   import { router } from '$lib/router.svelte';
@@ -10,6 +12,7 @@
   import { ARRIVALS, isLoopback, listenersOf, portOf, type Arrival } from './arrivals';
   import BridgeForm from './BridgeForm.svelte';
   import { commitPatch } from './commit';
+  import TrafficAddresses from './TrafficAddresses.svelte';
 
   let { arrival }: { arrival: Arrival } = $props();
 
@@ -18,7 +21,7 @@
   const first = $derived(listeners[0]);
   const bridge = new Resource(() => ok(api.GET('/api/v1/bridge')));
   const pairs = $derived(bridge.data?.pairs ?? []);
-  const ready = $derived(arrival.id === 'bridge' ? pairs.length > 0 : !!first);
+  const ready = $derived(arrival.id === 'bridge' ? pairs.length > 0 : !!first && !edits.changed.includes('traffic'));
   let address = $derived(arrival.suggested ?? '');
   let blocked = $state(false);
 
@@ -81,7 +84,11 @@
         </div>
       </form>
     {/if}
-    {#if first && arrival.Preparation}<arrival.Preparation port={portOf(first)} />{/if}
+    {#if appliance.present && arrival.id !== 'bridge'}
+      <TrafficAddresses transparent={arrival.id === 'transparent'} />
+    {:else if first && arrival.Preparation}
+      <arrival.Preparation port={portOf(first)} />
+    {/if}
     <div class="row">
       <Button onclick={() => router.setQuery({ step: null })}>Back</Button>
       <Button variant="primary" disabled={!ready} onclick={() => router.setQuery({ step: 'flow' })}>Continue</Button>

@@ -1,6 +1,7 @@
 /** The ways in which traffic can reach the box. */
 
 import type { Component } from 'svelte';
+import { appliance } from '$lib/appliance/appliance.svelte';
 import { status } from '$lib/status.svelte';
 import RedirectRules from './RedirectRules.svelte';
 
@@ -10,7 +11,7 @@ export interface Arrival {
   label: string;
   hint: string;
   suggested?: string;
-  /** What must be done outside Margay. */
+  /** What must be done outside Margay, on a box that is no appliance. */
   Preparation?: Component<{ port: string }>;
   curlOptions: (address: string) => string[];
 }
@@ -51,7 +52,15 @@ export function listenersOf(arrival: Arrival): string[] {
   return own.map(({ address }) => address).sort((a, b) => Number(isLoopback(a)) - Number(isLoopback(b)));
 }
 
-/** A listener on every address is reached by the name that led to this console. */
+/** The name that led to this console, except on an appliance, where traffic has ports of its own. */
+function hostForClients(): string {
+  const ports = appliance.data?.settings.traffic.ports;
+  if (!ports) return location.hostname;
+  const addresses = [...ports.filter((port) => port.clients), ...ports].flatMap((port) => port.addresses);
+  const host = addresses[0]?.split('/')[0] ?? 'ADDRESS-OF-A-TRAFFIC-PORT';
+  return host.includes(':') ? `[${host}]` : host;
+}
+
 export function reachable(address: string): string {
-  return /^(0\.0\.0\.0|\[::\]):/.test(address) ? `${location.hostname}:${portOf(address)}` : address;
+  return /^(0\.0\.0\.0|\[::\]):/.test(address) ? `${hostForClients()}:${portOf(address)}` : address;
 }

@@ -8,7 +8,7 @@
   import { Task } from '$lib/task.svelte';
   import { Badge, Button, ErrorNotice } from '$lib/ui';
   import OutputRow from './OutputRow.svelte';
-  import { put, remove, sectionOf, summary, tableOf, type Entry } from './outputs';
+  import { keep, put, remove, sectionOf, summary, tableOf, type Entry } from './outputs';
 
   interface Props {
     entry: Entry;
@@ -55,7 +55,7 @@
     {#if !session.can('config:write')}
       <Button size="small" onclick={onedit}>Settings</Button>
     {:else if entry.state === 'removed'}
-      <Button size="small" onclick={() => change({})}>Keep it</Button>
+      <Button size="small" onclick={() => task.run(() => keep(entry), 'Saved to the draft')}>Keep it</Button>
     {:else}
       {#if newHardware}
         <Button size="small" onclick={() => change({ hardware_address: newHardware })}>Accept {newHardware}</Button>

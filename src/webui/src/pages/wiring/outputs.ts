@@ -31,6 +31,15 @@ export function put(section: Section, table: Tree, position?: number): Promise<u
   });
 }
 
+/** Undoes a removal. A loop comes back behind those that it follows in the chain in force. */
+export async function keep(entry: Entry): Promise<unknown> {
+  if (!('loop' in entry)) return put('outputs', entry.output);
+  const inForce = (await ok(api.GET('/api/v1/config'))).document.loops?.map(({ name }) => name) ?? [];
+  const earlier = inForce.slice(0, inForce.indexOf(entry.name));
+  const places = (draft.document?.loops ?? []).map(({ name }, at) => (earlier.includes(name) ? at + 1 : 0));
+  return put('loops', entry.loop, Math.max(0, ...places) + 1);
+}
+
 export function remove(section: Section, name: string): Promise<unknown> {
   const path = `/api/v1/${section}/{name}` as const;
   return draft.write((etag) => ok(api.DELETE(path, { params: { path: { name }, header: { 'if-match': etag } } })));
