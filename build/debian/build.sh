@@ -38,10 +38,12 @@ main() {
     pack_initrd "$BASE/initrd" "$SCRATCH/initrd.zst"
     make_slot "$SCRATCH/root" "$BASE/linux" "$SCRATCH/initrd.zst" "$SCRATCH/slot"
     firmware pack "${signed[@]}" --image "$SCRATCH/slot" --out "$name.mfw" ${NEXT_TRUST:+--next-trust "$NEXT_TRUST"}
+    # Boxes would refuse every release signed with a key that they do not trust.
+    firmware verify --trust "$TRUST" "$name.mfw"
     for format in "${formats[@]}"; do
         case $format in
         img) make_disk "$SCRATCH/slot" "$BASE/linux" "$SCRATCH/initrd.zst" "$name.img" ;;
-        qcow2) qemu-img convert -f raw -O qcow2 "$name.img" "$name.qcow2" ;;
+        qcow2) make_virtual_disk "$name.img" "$name.qcow2" ;;
         esac
         firmware sign "${signed[@]}" "$name.$format"
     done
@@ -82,7 +84,7 @@ choose_key() {
         [[ -f $KEY ]] || firmware keygen --out "${KEY%/*}"
         say "Signing with the development key in ${KEY%/*}"
     fi
-    TRUST=${TRUST:-${NEXT_TRUST:-${KEY%.key}.pub}}
+    TRUST=${TRUST:-${KEY%.key}.pub}
     [[ -f $TRUST ]] || die "$TRUST does not exist: name the public key with --trust"
 }
 

@@ -5,7 +5,8 @@ BLOCK=4096
 ESP_MIB=256
 SLOT_MIB=1024
 CFG_MIB=64
-DATA_MIB=1024
+DATA_MIB=256 # grown at boot
+VIRTUAL_DISK_SIZE=16G
 # The last console is /dev/console. Whatever stops the kernel or systemd ends in a reboot.
 KERNEL_OPTIONS='console=tty0 console=ttyS0,115200 quiet panic=5 oops=panic systemd.crash_action=reboot'
 KERNEL_OPTIONS+=' net.ifnames=0 noresume gpt'
@@ -55,11 +56,17 @@ name=margay-data, start=${data}MiB, size=${DATA_MIB}MiB, type=linux
 TABLE
     make_esp "$2" "$3" "$SCRATCH/esp"
     make_ext4 margay-cfg $CFG_MIB "$SCRATCH/cfg"
-    make_ext4 margay-data $DATA_MIB "$SCRATCH/data" -i 65536
+    make_ext4 margay-data $DATA_MIB "$SCRATCH/data" -T default -i 32768 -J size=32
     place "$SCRATCH/esp" "$disk" $esp
     place "$1" "$disk" $a
     place "$SCRATCH/cfg" "$disk" $cfg
     place "$SCRATCH/data" "$disk" $data
+}
+
+# make_virtual_disk RAW_IMAGE OUTPUT
+make_virtual_disk() {
+    qemu-img convert -f raw -O qcow2 "$1" "$2"
+    qemu-img resize -q -f qcow2 "$2" $VIRTUAL_DISK_SIZE
 }
 
 # make_esp KERNEL INITRD OUTPUT

@@ -19,7 +19,7 @@ make_root() {
 
     printf '{"format":1,"version":"%s","platform":"%s","built":%d}\n' "$VERSION" "$PLATFORM" "$(date +%s)" \
         >"$root/etc/margay/release.json"
-    install -m 644 "$TRUST" "$root/etc/margay/firmware-trust.pub"
+    install -m 644 "${NEXT_TRUST:-$TRUST}" "$root/etc/margay/firmware-trust.pub"
     : >"$root/etc/machine-id" # systemd makes one at each boot
     ln -s /var/run/margay/resolv.conf "$root/etc/resolv.conf"
     ln -sf margay.target "$root/usr/lib/systemd/system/default.target"
