@@ -67,14 +67,21 @@ impl Loader for Gptboot {
     }
 
     fn make_default(&self, slot: Slot) -> Result<()> {
-        // A slot on trial is armed again by the first step, so a cut there only repeats the trial.
+        let table = self.0.table()?;
+        let comes_first = table.find(slot)?.number < table.find(slot.other())?.number;
+        let demote_other = || match self.mark(slot.other())? {
+            Mark::Armed => Ok(()),
+            _ => self.change(slot.other(), BOOTME, false),
+        };
+        // The first step arms a slot on trial again, so a cut before its bootonce goes only repeats the trial.
         self.change(slot, BOOTME, true)?;
         self.change(slot, BOOTFAILED, false)?;
-        self.change(slot, BOOTONCE, false)?;
-        if self.mark(slot.other())? != Mark::Armed {
-            self.change(slot.other(), BOOTME, false)?;
+        // gptboot takes the first partition, both when two have bootme and when none has.
+        if !comes_first {
+            demote_other()?;
         }
-        Ok(())
+        self.change(slot, BOOTONCE, false)?;
+        demote_other()
     }
 
     fn clear(&self, slot: Slot) -> Result<()> {
