@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a job needs and is missing, saying so first.
-# Usage: setup.sh build|console|run|demo|lint|test|bench|freebsd|python ...
+# Usage: setup.sh build|console|run|demo|lint|test|bench|freebsd|image|qemu|python ...
 set -euo pipefail
 source "$(dirname "$0")/lib.sh"
 source build/toolchains.sh
@@ -16,8 +16,13 @@ TEST_PACKAGES=(certutil:libnss3-tools chromium:chromium faketime:faketime gnutls
     javac:default-jdk-headless strace:strace tshark:tshark /usr/sbin/squid:squid
     pkcs11-tool:opensc softhsm2-util:softhsm2 /usr/lib/python3/dist-packages/aiosmtpd:python3-aiosmtpd
     /usr/lib/dovecot/imap:dovecot-imapd /usr/lib/dovecot/pop3:dovecot-pop3d
-    rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl wrk:wrk)
+    rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl wrk:wrk
+    bmake:bmake lua5.4:lua5.4 makefs:makefs mcopy:mtools sfdisk:fdisk busybox:busybox)
 BENCH_PACKAGES=(haproxy:haproxy sslsplit:sslsplit /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream)
+IMAGE_PACKAGES=(/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring cpio:cpio depmod:kmod
+    mcopy:mtools mke2fs:e2fsprogs mkfs.erofs:erofs-utils mkfs.fat:dosfstools mmdebstrap:mmdebstrap qemu-img:qemu-utils
+    sfdisk:fdisk strip:binutils unxz:xz-utils veritysetup:cryptsetup-bin zstd:zstd)
+QEMU_PACKAGES=(qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils /usr/share/OVMF/OVMF_CODE_4M.fd:ovmf)
 # Their packages start a system service. Tests run copies of their own.
 SERVICES=(dovecot haproxy nginx postgresql squid suricata)
 
@@ -63,6 +68,7 @@ set_up() {
         ensure_packages "${BUILD_PACKAGES[@]}" "${RUN_PACKAGES[@]}" "${LAB_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
         ensure_suricata
         ensure_opensearch
+        ensure_chrony
         ensure_rust at_least
         set_up console
         ensure_npm oidc-provider
@@ -75,6 +81,12 @@ set_up() {
         ensure_go
         set_up python
         ;;
+    image)
+        ensure_packages "${IMAGE_PACKAGES[@]}"
+        set_up console
+        set_up python
+        ;;
+    qemu) ensure_packages "${QEMU_PACKAGES[@]}" ;;
     freebsd)
         ensure_packages "${BUILD_PACKAGES[@]}"
         ensure_freebsd_rust
@@ -101,6 +113,16 @@ ensure_suricata() {
     else
         apt_install suricata
     fi
+}
+
+# Unpacked, because installing it would replace the machine's own time service.
+ensure_chrony() {
+    ! have chronyd && [[ ! -x $MARGAY_CACHE/chrony/usr/sbin/chronyd ]] || return 0
+    have apt-get || die "install chrony, then try again"
+    say "Unpacking chrony into $MARGAY_CACHE/chrony"
+    apt_install libseccomp2 libcap2
+    (cd "$SCRATCH" && apt-get -qq download chrony)
+    dpkg-deb --extract "$SCRATCH"/chrony_*.deb "$MARGAY_CACHE/chrony"
 }
 
 add_backports() {

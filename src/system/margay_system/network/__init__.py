@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import Refusal, log
+from ..machine import owns_network
 from ..paths import FREEBSD, Paths
 from ..settings import Document, validate, values
 from ..settings.store import Store
@@ -156,10 +157,12 @@ class Network:
 
 def _system(paths: Paths) -> System | None:
     """None on a scratch tree that shares the machine's network, which is then left alone."""
+    if not owns_network(paths):
+        return None
     if FREEBSD:
         from .freebsd import FreeBsd
 
-        return None if paths.scratch else FreeBsd(paths)
-    from .linux import Linux, is_isolated
+        return FreeBsd(paths)
+    from .linux import Linux
 
-    return Linux(paths) if not paths.scratch or is_isolated() else None
+    return Linux(paths)

@@ -51,14 +51,6 @@ STACK_SYSCTLS = {
 }
 
 
-def is_isolated() -> bool:
-    """Whether ports, mounts and the host name here are other than the machine's."""
-    try:
-        return not any(Path(f"/proc/self/ns/{kind}").samefile(f"/proc/1/ns/{kind}") for kind in ("net", "mnt", "uts"))
-    except OSError:
-        return False
-
-
 class Linux:
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
@@ -146,12 +138,12 @@ class Linux:
         with _stack(inside):
             with contextlib.suppress(Refusal):
                 _ip(removals)
-            try:
+            # A VLAN must exist for its sysctl. If it cannot be made, the second try says why.
+            with contextlib.suppress(Refusal):
                 _ip(vlans)
-            finally:
-                _sysctl({f"ipv6/conf/{name}/disable_ipv6": 1 for name in changes.old_ports})
-                _sysctl({f"ipv6/conf/{name}/disable_ipv6": 0 for name in changes.addresses})
-                _ip(additions)
+            _sysctl({f"ipv6/conf/{name}/disable_ipv6": 1 for name in changes.old_ports})
+            _sysctl({f"ipv6/conf/{name}/disable_ipv6": 0 for name in changes.addresses})
+            _ip(vlans + additions, harmless=("File exists",))
 
     def enforce(self, policy: Policy) -> None:
         commands.run("nft", "-f", "-", input=nftables.management(policy))

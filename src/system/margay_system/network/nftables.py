@@ -51,9 +51,10 @@ def dataplane(policy: Policy) -> str:
             forward.append(f"{clients} udp dport {HTTPS} reject")
         for version, host, port in policy.listeners:
             target = f"{'' if host is None else f'[{host}]' if version == 6 else host}:{port}"
-            # What is marked is delivered locally, so it is refused while nothing listens.
             redirect = f"meta mark set {MARK} tproxy {FAMILIES[version]} to {target} accept"
-            intercept.append(f"{clients} meta nfproto ipv{version} {ports} {redirect}")
+            chosen = f"{clients} meta nfproto ipv{version} {ports}"
+            # The second rule is reached while nothing listens.
+            intercept += [f"{chosen} {redirect}", f"{chosen} reject with tcp reset"]
             forward.append(f"iifname {traffic} oifname {traffic} meta nfproto ipv{version} accept")
     return _table(
         _chain("prerouting", "filter", "mangle", "accept", intercept),

@@ -46,7 +46,7 @@ def management_layout(management: Document, port: str | None, lease: Lease) -> L
     if port is None:
         return Layout({}, [])
     addresses = list(dict.fromkeys(management["addresses"] + lease.addresses))
-    gateways = {"0.0.0.0/0": router for router in lease.routers if is_on_link(router, addresses)}
+    gateways = {"0.0.0.0/0": lease.routers[0]} if lease.routers and is_on_link(lease.routers[0], addresses) else {}
     # A gateway in the leased network has to wait for the lease.
     for route in management["routes"]:
         if is_link_local(route["via"]) or is_on_link(route["via"], addresses):

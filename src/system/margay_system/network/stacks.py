@@ -33,7 +33,9 @@ class Stacks:
                 if link.is_port:
                     on_wire = [a for other in links if other.partition(".")[0] == name for a in links[other].addresses]
                     stack = "dataplane" if inside else "management"
-                    found.append(dict(name=name, mac=link.mac, link=link.has_link, stack=stack, addresses=on_wire))
+                    found.append(
+                        {"name": name, "mac": link.mac, "link": link.has_link, "stack": stack, "addresses": on_wire}
+                    )
         return sorted(found, key=lambda port: plan.natural(str(port["name"])))
 
     def management_addresses(self) -> list[str]:
