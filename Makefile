@@ -5,6 +5,10 @@ PROXY ?= 127.0.0.1:3128
 LISTEN ?= 127.0.0.1:8443
 PROFILE ?= release
 ARGS ?=
+VERSION ?=
+SIGNING_KEY ?=
+IMAGE ?=
+RELEASES ?=
 
 TOOLS := build/with-tools.sh
 LOCK := $(TOOLS) uv pip compile --quiet --python-version 3.13 --custom-compile-command 'make lock'
@@ -12,7 +16,7 @@ PROGRAM := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/margayd
 # Always the whole workspace: another selection can change features, and so build OpenSSL again.
 CARGO_FLAGS := --locked --workspace
 
-TEST_AREAS := $(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.py))))
+TEST_AREAS := $(filter-out image,$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.py)))))
 BENCH_AREAS := interception policy packet monitor api
 ALSO_interception := tests/daemon
 # The tests of flows again, through the packet engine on each driver. The argument is flags for pytest.
@@ -22,6 +26,7 @@ AFTER_packet = $(call ACROSS_BRIDGES,$(ARGS))
 
 .NOTPARALLEL:
 .PHONY: help build console run demo screenshots test lint unit-test test-programs check-freebsd lock api-schema
+.PHONY: test-image image-debian image-freebsd
 .PHONY: $(TEST_AREAS:%=test-%) $(BENCH_AREAS:%=bench-%)
 
 help:
@@ -30,7 +35,10 @@ help:
 	@echo 'make screenshots    retake the pictures in docs/images from a running demo'
 	@echo 'make build          build $(PROGRAM)'
 	@echo 'make console        build the console into src/webui/dist'
-	@echo 'make test           lint, then run every test'
+	@echo 'make image-debian   build the Debian image and its firmware bundle into dist'
+	@echo 'make image-freebsd  the same for the nanobsd image, on FreeBSD'
+	@echo 'make test           lint, then run every test that needs no virtual machine'
+	@echo 'make test-image     build an image, then boot, upgrade and break it in QEMU'
 	@echo 'make test-AREA      test one area: $(TEST_AREAS)'
 	@echo 'make lint           run the linters and type checkers'
 	@echo 'make unit-test      run the Rust tests'
@@ -55,6 +63,12 @@ demo: build
 	@build/setup.sh demo
 	@exec build/demo.sh $(PROGRAM) $(ARGS)
 
+image-debian:
+	@build/setup.sh build image
+	$(TOOLS) cargo build $(CARGO_FLAGS) --release
+	build/debian/build.sh --programs target/release --out dist \
+	    $(if $(VERSION),--version "$(VERSION)") $(if $(SIGNING_KEY),--key "$(SIGNING_KEY)") $(ARGS)
+
 screenshots:
 	@build/setup.sh test
 	$(TOOLS) python -P tests/demo/screenshots.py $(ARGS)
@@ -69,6 +83,15 @@ test-console: console
 $(TEST_AREAS:%=test-%): test-%: test-programs
 	build/pytest.sh tests/$* $(ALSO_$*) $(ARGS)
 	$(AFTER_$*)
+
+# FreeBSD's own make reads BSDmakefile instead.
+image-freebsd:
+	build/nanobsd/build.sh $(if $(VERSION),--version "$(VERSION)") $(if $(SIGNING_KEY),--key "$(SIGNING_KEY)") $(ARGS)
+
+test-image:
+	@build/setup.sh build $(if $(IMAGE),python,image) qemu
+	$(TOOLS) cargo build $(CARGO_FLAGS) --release
+	IMAGE="$(IMAGE)" RELEASES="$(RELEASES)" tests/image/run.sh $(ARGS)
 
 lint:
 	@build/setup.sh lint
