@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::super::revision::Revision;
 use super::super::store::Store;
 use super::desk::{Desk, Refusal};
-use super::history::{self, CURRENT, Entry, FAILED, PREVIOUS, Pending, Revert, Standing};
+use super::history::{self, CURRENT, Entry, FAILED, KEPT, PREVIOUS, Pending, Revert, Standing};
 use super::requests::Apply;
 use super::sensitive;
 use crate::compile::{Open, Parsed, Tests};
@@ -140,17 +140,36 @@ impl Maker<'_> {
     }
 
     fn fall_back(&mut self, why: &str) -> Result<Revision, Refusal> {
-        let previous = self.store.read::<Entry>(PREVIOUS)?.ok_or_else(|| "there is none".to_owned())?;
+        let (previous, is_kept) = match self.kept() {
+            Some(kept) => (kept, true),
+            None => (self.store.read::<Entry>(PREVIOUS)?.ok_or_else(|| "there is none".to_owned())?, false),
+        };
         // With no document to say which plaintext outputs were on, all stay off.
-        let failed = self.store.read::<Entry>(CURRENT).ok().flatten().unwrap_or_else(|| {
+        let mut failed = self.store.read::<Entry>(CURRENT).ok().flatten().unwrap_or_else(|| {
             let serial = history::next_serial(self.store, &previous.standing);
             Entry { standing: Standing { serial, ..Standing::default() }, ..Entry::default() }
         });
-        let why = format!("could not be loaded ({why})");
+        let mut why = format!("could not be loaded ({why})");
+        if is_kept {
+            sensitive::strike_changed_outputs(&mut failed.document, &previous.document);
+            why += ", so every change since the last upgrade is undone";
+        }
         let tests = Tests::PassedAt(previous.standing.tested);
         let revision = self.go_back(&failed, &previous, Cause::Restart, Some(&why), tests)?;
         self.store.copy(CURRENT, FAILED).err().into_iter().for_each(log);
         Ok(revision)
+    }
+
+    /// The revision from before an upgrade, if this release understands no later one. It may be months old, so a port
+    /// that is taken or a file that is gone is no reason to use it.
+    fn kept(&self) -> Option<Entry> {
+        let understood = |name| {
+            let entry = self.store.read::<Entry>(name).ok().flatten();
+            entry.filter(|entry| Parsed::from_document(&entry.document, &self.seed.host_name).is_ok())
+        };
+        let has_later =
+            understood(CURRENT).is_some_and(|it| it.standing.pending.is_none()) || understood(PREVIOUS).is_some();
+        understood(KEPT).filter(|_| !has_later)
     }
 
     fn go_back(

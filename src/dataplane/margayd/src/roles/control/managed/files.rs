@@ -18,6 +18,7 @@ use zeroize::Zeroizing;
 
 use super::super::Control;
 use super::super::store::{FILE_PREFIX, Store};
+use super::history::{Entry, KEPT};
 use super::{GetFile, PutFile, Refusal};
 use crate::{describe, log};
 
@@ -138,7 +139,7 @@ impl Control<'_> {
         let digits = digits(reference)?;
         self.store.open_stored(digits).map_err(|why| Refusal::new("not_found", why))?;
         if self.files_in_use().contains(digits) {
-            return Err(Refusal::new("in_use", "the file is in use by the configuration, or by the one to revert to"));
+            return Err(Refusal::new("in_use", "the file is in use by the configuration, or by one to go back to"));
         }
         self.expect_no_change()?;
         self.store.remove(&format!("{FILE_PREFIX}{digits}"))?;
@@ -148,7 +149,8 @@ impl Control<'_> {
     fn files_in_use(&self) -> BTreeSet<String> {
         let Some(revision) = &self.revision else { return BTreeSet::new() };
         let previous = self.revert_target(revision).and_then(|entry| Config::deserialize(&entry.document).ok());
-        let files = previous.iter().chain([&revision.config]).flat_map(Config::files);
+        let kept = Config::deserialize(&self.store.load::<Entry>(KEPT).document).ok();
+        let files = previous.iter().chain(&kept).chain([&revision.config]).flat_map(Config::files);
         files.filter_map(|file| stored_name(file.path).map(str::to_owned)).collect()
     }
 }

@@ -16,6 +16,8 @@ pub const CURRENT: &str = "configuration.json";
 pub const PREVIOUS: &str = "configuration-previous.json";
 /// The last one that could not be loaded, for the operator.
 pub const FAILED: &str = "configuration-failed.json";
+/// What an appliance's last release understood. Its system agent writes this before an upgrade.
+pub const KEPT: &str = "configuration-kept.json";
 /// What `--unmanage` set aside. Serials go on from it, so that none is used twice.
 const UNMANAGED: &str = "configuration-unmanaged.json";
 const STAGED_CURRENT: &str = "staged-configuration.json";

@@ -44,6 +44,24 @@ pub fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
     withheld
 }
 
+/// Strikes from a later release's document each way out for plaintext that is not exactly as in `kept`, since a setting
+/// that this release does not know may have turned it off. [`withhold`] then keeps those off.
+pub fn strike_changed_outputs(later: &mut Value, kept: &Value) {
+    if later["format"] != kept["format"] {
+        *later = Value::Null;
+    }
+    for section in ["outputs", "loops"] {
+        let tables = later.get_mut(section).and_then(Value::as_array_mut);
+        let is_same = |table: &Value| kept[section].as_array().is_some_and(|known| known.contains(table));
+        tables.into_iter().for_each(|tables| tables.retain(is_same));
+    }
+    for place in ["/mirror", "/bridge/tap"] {
+        if let Some(table) = later.pointer_mut(place).filter(|table| kept.pointer(place) != Some(table)) {
+            *table = Value::Null;
+        }
+    }
+}
+
 /// One of the two configurations.
 struct Side<'a> {
     config: &'a Config,
