@@ -13,7 +13,10 @@ from .paths import Paths
 
 # As margayd's own limit on a record.
 MAX_BYTES = 16 << 20
-UNCONFIGURED = {"format": 1, "content": {"standing": {"serial": 0, "tested": 0}, "document": {"format": 1}}}
+UNCONFIGURED: dict[str, Any] = {
+    "format": 1,
+    "content": {"standing": {"serial": 0, "tested": 0}, "document": {"format": 1}},
+}
 
 
 def keep_configuration(paths: Paths) -> None:
