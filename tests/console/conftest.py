@@ -83,23 +83,29 @@ def wire():
 
 
 @pytest.fixture
-def box(wire, new_stack, tabs, tmp_path):
-    """A box and its browser, in the namespace of `wire` that has two ports."""
+def tabs_on_wire(wire, tabs, tmp_path):
+    """A browser in the namespace of `wire` that has two ports."""
     chromium = tmp_path / "chromium"
     command = shlex.join(["nsenter", f"--net=/run/netns/{wire.namespace('box')}", shutil.which("chromium")])
     chromium.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     chromium.chmod(0o755)
     browser = tabs.browser.browser_type.launch(executable_path=chromium, args=CHROMIUM_FLAGS, env=environment())
-    with contextlib.closing(browser), new_stack() as stack:
-        console = Console(stack, Tabs(browser))
-        yield console
-        assert not console.tabs.faults
+    with contextlib.closing(browser):
+        yield (inside := Tabs(browser))
+        assert not inside.faults
+
+
+@pytest.fixture
+def box(new_stack, tabs_on_wire):
+    """A box in that namespace."""
+    with new_stack() as stack:
+        yield Console(stack, tabs_on_wire)
 
 
 @pytest.fixture(autouse=True)
 def _faultless_pages(request, tabs):
     """Closes the pages that a test opened, and fails it for their faults."""
-    for name in {"console", "shared_console"} & set(request.fixturenames):
+    for name in {"console", "shared_console", "appliance"} & set(request.fixturenames):
         request.node.stash.setdefault(DAEMONS, []).append(request.getfixturevalue(name).stack)
     earlier = set(tabs.browser.contexts)
     yield

@@ -138,3 +138,63 @@ def test_a_network_output_needs_tls_or_the_waiver_and_a_rule_can_choose_it(box):
     page.get_by_role("checkbox", name="farm").check()
     save(page)
     assert drafted(box, "rules")[0]["outputs"] == ["capture", "farm"]
+
+
+def press(page, name, button):
+    row(page, name).get_by_role("button", name=button, exact=True).click()
+
+
+def test_a_mirror_is_tied_to_new_hardware_switched_off_removed_and_kept(box, wire):
+    old, new = "02:00:00:00:09:01", "02:00:00:00:09:02"
+    wire.ip("box", f"link set mon0 address {old}")
+    commit(box.api, {"outputs": [{"name": "ids", "kind": "port", "port": "mon0"}]})
+    page = box.open("/wiring")
+    ids = row(page, "ids")
+    expect(ids.get_by_text("Up", exact=True)).to_be_visible()
+    expect(ids.get_by_role("button", name="Accept")).to_have_count(0)
+
+    wire.ip("box", f"link set mon0 address {new}")
+    expect(ids).to_contain_text(f"is {new} and should be {old}")
+    press(page, "ids", f"Accept {new}")
+    expect(ids.get_by_role("button", name="Accept")).to_have_count(0)
+    commit(box.api)
+    expect(ids.get_by_text("Up", exact=True)).to_be_visible()
+
+    page.reload()
+    press(page, "ids", "Switch off")
+    expect(ids.get_by_role("button", name="Switch on")).to_be_visible()
+    commit(box.api)
+    expect(ids.get_by_text("Off", exact=True)).to_be_visible()
+    [switched_off] = drafted(box, "outputs")
+    assert (switched_off["hardware_address"], switched_off["enabled"]) == (new, False)
+
+    page.reload()
+    press(page, "ids", "Remove")
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(ids.get_by_role("button", name="Keep it")).to_be_visible()
+    assert not drafted(box, "outputs")
+    press(page, "ids", "Keep it")
+    expect(ids.get_by_role("button", name="Switch on")).to_be_visible()
+    assert drafted(box, "outputs") == [switched_off]
+    assert ok(box.api.get("/config/status"))["draft"]["changes"] == 0
+
+
+def test_a_loop_moves_earlier_and_one_that_is_kept_has_its_place_again(box, wire):
+    for name in ("in1", "out1"):
+        wire.ip("box", f"{veth(name, name, 1)} netns {wire.namespace('origin')}")
+    loops = [{"name": name, "inside": f"in{at}", "outside": f"out{at}"} for at, name in enumerate(["ips", "dlp"])]
+    commit(box.api, {"loops": loops})
+    page = box.open("/wiring")
+    names = page.get_by_role("listitem").filter(has_text="→ IPS →").get_by_role("heading")
+    expect(names).to_have_text(["ips", "dlp"])
+    expect(row(page, "ips").get_by_role("button", name="Move earlier")).to_have_count(0)
+
+    press(page, "ips", "Remove")
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    press(page, "ips", "Keep it")
+    expect(row(page, "ips").get_by_role("button", name="Edit")).to_be_visible()
+    assert drafted(box, "loops") == loops
+
+    press(page, "dlp", "Move earlier")
+    expect(names).to_have_text(["dlp", "ips"])
+    assert drafted(box, "loops") == loops[::-1]

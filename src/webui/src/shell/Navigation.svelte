@@ -101,6 +101,10 @@
     font-weight: 400;
   }
   .foot {
+    position: sticky;
+    bottom: 0;
+    background: var(--surface);
+    box-shadow: 0 var(--s3) var(--surface);
     display: grid;
     grid-template-columns: minmax(0, 1fr);
     gap: var(--s2);

@@ -95,6 +95,8 @@
     height: 100dvh;
     padding: var(--s4) var(--s3) var(--s3);
     overflow-y: auto;
+    /* A link that has the focus stays clear of the account's controls. */
+    scroll-padding-bottom: 96px;
     border-right: 1px solid var(--border);
     background: var(--surface);
   }

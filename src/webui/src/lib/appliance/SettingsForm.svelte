@@ -34,10 +34,9 @@
     if (task.error?.code === 'stale') await appliance.reload();
   }
 
-  function discard() {
-    task.error = undefined;
-    edits.discard();
-  }
+  $effect(() => {
+    if (!dirty) task.error = undefined;
+  });
 </script>
 
 <Loaded resource={appliance}>
@@ -52,7 +51,7 @@
               Keep your edits to replace that change, or undo them to see it.
               {#snippet actions()}<Button onclick={() => edits.rebase()}>Keep mine</Button>{/snippet}
             </Notice>
-          {:else}
+          {:else if !appliance.trial}
             <ErrorNotice error={task.error} />
           {/if}
           <div class="row">
@@ -67,7 +66,7 @@
                 <option value={null}>Never revert</option>
               </select>
             {/if}
-            <Button variant="ghost" onclick={discard}>Undo edits</Button>
+            <Button variant="ghost" onclick={() => edits.discard()}>Undo edits</Button>
             <span class="muted" role="status">
               {#if appliance.trial}
                 First confirm the settings on trial, or let them revert.

@@ -1,4 +1,5 @@
 import { api, ApiError, ok } from '$lib/api';
+import { same } from '$lib/draft/tree';
 import { whileVisible } from '$lib/resource.svelte';
 import type { Settings, SettingsState } from './types';
 
@@ -66,7 +67,7 @@ class Appliance {
   #adopt({ serial, pending, ...state }: SettingsState): void {
     const settings = state.settings as Settings;
     this.#latest++;
-    if (serial !== this.data?.serial) this.data = { settings, serial };
+    if (!same({ settings, serial }, this.data)) this.data = { settings, serial };
     this.error = undefined;
     this.trial = pending
       ? { serial, deadline: performance.now() + pending.seconds_left * 1000, management: settings.management }

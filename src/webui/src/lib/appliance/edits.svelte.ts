@@ -42,10 +42,12 @@ class Edits {
 
 export const edits = new Edits();
 
-/** The complaint about the setting at `path`, or about any of its items. */
+/** The complaint about the setting at `path`, or about any of its items, without the path that it begins with. */
 export function complaintAt(error: ApiError | undefined, path: string): string | undefined {
   const isAbout = (field: string) => `${field.replace(/^settings\./, '')}.`.startsWith(`${path}.`);
-  return Object.entries(error?.fields ?? {}).find(([field]) => isAbout(field))?.[1];
+  return Object.entries(error?.fields ?? {})
+    .find(([field]) => isAbout(field))?.[1]
+    .replace(/^[\w.]+: /, '');
 }
 
 window.addEventListener('beforeunload', (event) => {

@@ -78,6 +78,8 @@ const PHRASES: Record<string, string> = {
   'system.power_off': 'Powered the box off',
   'system.certificate': 'Uploaded a certificate for the console',
   'system.certificate_remove': "Went back to the box's own certificate",
+  'firmware.install': 'Began to install firmware',
+  'firmware.installed': 'Installed firmware',
   'firmware.rollback': 'Rolled the firmware back',
   'settings.oidc': 'Changed single sign-on',
 };

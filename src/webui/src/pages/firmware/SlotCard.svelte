@@ -37,7 +37,7 @@
     display: flex;
     flex-direction: column;
     gap: var(--s2);
-    padding: var(--s4) 20px;
+    padding: var(--s4);
     border: 1px solid var(--border);
     border-radius: var(--radius);
     background: var(--surface);

@@ -39,7 +39,7 @@
 
 {#if firmware.fallback && alarm}
   {@const { version, time } = firmware.fallback}
-  <Notice tone="bad" title="{version ?? 'The new release'} failed its trial, and the box went back to {running}">
+  <Notice tone="bad" title="{version ?? 'The new release'} was not kept">
     <p>{alarm.detail} <span class="muted">(<Time value={time} relative />)</span></p>
     <p>
       Settings, keys and logs are kept. If the power failed or someone rebooted during the trial, install the release
