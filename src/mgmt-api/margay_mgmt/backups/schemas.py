@@ -49,7 +49,7 @@ class Consents(Schema):
 
 
 class RestoreQuery(Consents):
-    port_map: str | None = Field(default=None, max_length=8192, description=f"A JSON object. {PORT_MAP}")
+    port_map: str | None = Field(default=None, max_length=2048, description=f"A JSON object. {PORT_MAP}")
 
 
 class RestoreChoices(Consents):

@@ -141,11 +141,14 @@ class Launcher:
             raise CannotStart(f"user {os.geteuid()} cannot reach {error.filename}") from None
 
     def _read_setup_code(self) -> None:
-        from margay_mgmt.access.service import setup_code
+        from margay_mgmt.access.service import needs_setup, setup_code
 
         self._next_setup_check = time.monotonic() + SETUP_CHECK_SECONDS
         try:
-            self.setup_code = setup_code(self.ctx)
+            # Asked without the accounts' lock, which a restore may hold for minutes.
+            with self.ctx.sessions() as db:
+                is_needed = needs_setup(db)
+            self.setup_code = (self.setup_code or setup_code(self.ctx)) if is_needed else None
         finally:
             self.ctx.engine.dispose()  # a copy must inherit no connection
 
