@@ -166,7 +166,7 @@ const KINDS: Record<string, AlarmKind | undefined> = {
   },
   network_reverted: {
     title: 'System settings were reverted',
-    remedy: 'They were not confirmed in time. Check that the new address can be reached, and apply them again.',
+    remedy: 'The old ones are back. Check that the new address can be reached, and apply them again.',
     link: { href: '/appliance', label: 'Appliance' },
   },
   network_fault: {

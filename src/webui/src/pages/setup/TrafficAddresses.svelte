@@ -16,7 +16,9 @@
 <div class="stack">
   <div>
     <h3>Addresses for traffic</h3>
-    <p class="muted">Traffic never uses the console’s port. Give it an address, and a route to the origins.</p>
+    <p class="muted">
+      Traffic never uses the console’s port. Give another port an address, and add a route to the origins.
+    </p>
   </div>
   <Loaded resource={system}>
     {#snippet children({ ports: present })}

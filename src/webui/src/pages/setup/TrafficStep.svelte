@@ -53,8 +53,11 @@
       bind:value={() => arrival.id, (way) => router.setQuery({ way }, { replace: true })}
     />
     {#if first}
-      <Notice tone="good" title="Listening on {listeners.join(', ')}">
-        {#if isLoopback(first)}
+      {@const isUseless = appliance.present && isLoopback(first)}
+      <Notice tone={isUseless ? 'warn' : 'good'} title="Listening on {listeners.join(', ')}">
+        {#if isUseless}
+          Clients cannot reach that address.
+        {:else if isLoopback(first)}
           Only programs on this box can reach it. That is enough for a first try.
         {:else if arrival.id === 'proxy'}
           Clients in private networks may use it, unless proxy.clients says otherwise.
