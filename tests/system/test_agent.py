@@ -73,7 +73,7 @@ def test_a_refused_bundle_arms_nothing(box, agent):
     assert box.install(good[:-MIB], length=len(good))["code"] == "truncated"
     assert box.install(good[:-MIB] + bytes(MIB))["code"] == "altered"
     assert box.install(older)["code"] == "downgrade"
-    assert not box.ask("firmware_rollback")["ok"]
+    assert box.ask("firmware_rollback")["code"] == "no_rollback"
     assert (box.ask("firmware_status")["next_boot"], box.paths.stopping.exists()) == ("a", False)
     assert box.install(older, allow_downgrade=True)["installed"]["version"] == "0.9.0"
 

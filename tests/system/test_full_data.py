@@ -54,3 +54,20 @@ def test_it_stops_neither_traffic_nor_a_boot_into_it(box, small_data, cleanup, s
     agent.wait_until(lambda: "disk_full" in box.notices(), "the notice")
     (box.paths.data / "filler").unlink()
     agent.wait_until(lambda: not box.notices(), "the notice to go")
+
+
+def test_the_oldest_mirror_files_give_way_and_nothing_else_does(box, small_data, cleanup):
+    outputs = box.paths.state / "outputs"
+    outputs.mkdir(parents=True)
+    packets, events = b"\n\r\r\n".ljust(300 << 10), b"{}".ljust(100 << 10)
+    oldest_first = {"events.000001": events, "capture-7.pcapng": packets, "mirror.000001": packets}
+    oldest_first |= {"mirror.000002": packets, "mirror.000003": packets, "mirror": packets}
+    for age, (name, content) in enumerate(oldest_first.items()):
+        (outputs / name).write_bytes(content)
+        os.utime(outputs / name, (age, age))
+    fill(box.paths.data)
+
+    agent = cleanup(box.serve())
+    agent.wait_until(lambda: not (outputs / "mirror.000002").exists(), "the eviction")
+    assert sorted(os.listdir(outputs)) == ["capture-7.pcapng", "events.000001", "mirror", "mirror.000003"]
+    assert not box.notices()

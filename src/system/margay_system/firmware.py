@@ -31,9 +31,10 @@ def confirm(paths: Paths) -> None:
 
 
 def rollback(paths: Paths) -> None:
-    done = commands.attempt(*_command(paths, "rollback"))
+    done = commands.attempt(*_command(paths, "rollback", "--json"))
     if done.returncode:
-        raise Refusal("no_rollback", commands.complaint(done).removeprefix("margay-firmware: "))
+        error = _parse(done.stdout).get("error") or {"code": "io", "detail": commands.complaint(done)}
+        raise Refusal("no_rollback" if error["code"] == "no_previous" else error["code"], error["detail"])
 
 
 class Installer:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from . import banner, clock, listener, machine, notices, status
+from . import banner, clock, eviction, listener, machine, notices, status
 from .errors import Refusal, log
 from .operations import Operations
 from .paths import Paths
@@ -66,8 +66,9 @@ class Chores:
     def watch_disk(self) -> None:
         for disk in status.disks(self.paths):
             if disk["name"] == "data":
+                free = disk["free_bytes"] + eviction.make_room(self.paths, disk["bytes"], disk["free_bytes"])
                 least = min(FULL_BYTES, disk["bytes"] * FULL_SHARE) * (2 if self.is_full else 1)
-                self._note_disk(disk["free_bytes"] < least)
+                self._note_disk(free < least)
 
     def record_time(self) -> None:
         clock.record(self.paths, synchronised=self.network.time_synchronised())
