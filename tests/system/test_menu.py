@@ -88,6 +88,9 @@ def test_a_factory_reset_needs_the_word_and_a_reboot_that_works(box, terminal):
     assert not erase("ERASE", "Failed")
     box.stand_in("systemctl")
     assert erase("ERASE", "Rebooting to erase.")
+    box.paths.reset_order.unlink()
+    box.stand_in("systemctl", "kill -TERM $$")
+    assert erase("ERASE", "Rebooting to erase.")
 
 
 def test_reboot_and_the_administrator_need_a_yes(box, terminal):

@@ -19,19 +19,21 @@ def attempt(*argv: object, input: str = "", timeout: float = 120) -> subprocess.
         return subprocess.CompletedProcess(words, 124, "", f"no answer in {timeout:g} s")
 
 
-def run(*argv: object, input: str = "", timeout: float = 120) -> str:
-    """The program's output. A failure is the refusal `command_failed`."""
+def run(*argv: object, input: str = "", timeout: float = 120, good: tuple[int, ...] = (0,)) -> str:
+    """The program's output. A status that is not `good` is the refusal `command_failed`."""
     done = attempt(*argv, input=input, timeout=timeout)
-    if done.returncode:
+    if done.returncode not in good:
         raise Refusal("command_failed", f"{' '.join(done.args)}: {complaint(done)}")
     return done.stdout
 
 
-def alter(paths: Paths, program: str, *arguments: object, input: str = "", timeout: float = 120) -> str:
+def alter(
+    paths: Paths, program: str, *arguments: object, input: str = "", timeout: float = 120, good: tuple[int, ...] = (0,)
+) -> str:
     """Runs a program that changes the machine. On a scratch tree, only a stand-in from that tree is run."""
     if paths.scratch and not Path(shutil.which(program) or "/").is_relative_to(paths.root):
         raise Refusal("not_an_appliance", f"{program} is not run for the scratch tree {paths.root}")
-    return run(program, *arguments, input=input, timeout=timeout)
+    return run(program, *arguments, input=input, timeout=timeout, good=good)
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:

@@ -1,6 +1,7 @@
 """The clock, the disk and init on Linux."""
 
 import os
+import signal
 from pathlib import Path
 
 from .commands import alter
@@ -17,7 +18,9 @@ def set_clock(paths: Paths, seconds: int) -> None:
 
 
 def stop(paths: Paths, power_off: bool) -> None:
-    alter(paths, "systemctl", "--no-block", "poweroff" if power_off else "reboot")
+    # The shutdown stops the caller's service, and may end systemctl with it.
+    ended = (0, -signal.SIGTERM, -signal.SIGHUP)
+    alter(paths, "systemctl", "--no-block", "poweroff" if power_off else "reboot", good=ended)
 
 
 def restart_management(paths: Paths) -> None:
