@@ -15,7 +15,7 @@ FAILED_STEP = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--image", type=Path, help="the disk image to test, raw or qcow2")
+    parser.addoption("--image", type=Path, help="the raw disk image to test")
     parser.addoption("--releases", type=Path, help=f"a folder with {', '.join(RELEASES)}, which the image trusts")
 
 

@@ -49,6 +49,7 @@ build_broken() {
 # build NAME FLAG...: keeps the product that has the extension of that name.
 build() {
     "$BUILDER" --programs "$PROGRAMS" --out "$BUILT/out" --key "$BUILT/signing.key" "${@:2}"
+    margay-firmware verify --trust "$BUILT/signing.pub" "$BUILT"/out/*."${1##*.}"
     mv "$BUILT"/out/*."${1##*.}" "$BUILT/$1"
     rm -r "$BUILT/out"
 }

@@ -18,6 +18,10 @@ MIB = 1 << 20
 DEAD_BATTERY = datetime(2001, 1, 1, tzinfo=UTC)
 
 
+class PowerCut(Exception):
+    pass
+
+
 @pytest.fixture(scope="module")
 def bad_bundles(guest, releases, tmp_path_factory):
     """By the reason that each must be refused for. Their slot image is small, since none gets as far as a boot."""
@@ -41,6 +45,11 @@ def bad_bundles(guest, releases, tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="module")
+def at_first(guest):
+    return guest_disk.what_boots(guest.disk, "a")
+
+
 def without_signature(bundle):
     magic, manifest, _signature, image = bundle.split(b"\n", 3)
     return b"\n".join([magic, manifest, b"", image])
@@ -55,11 +64,11 @@ def test_a_second_fresh_box_is_put_to_work(guest, traffic, notes):
 
 
 @pytest.mark.parametrize("reason", ["unsigned", "wrong_key", "foreign_platform", "downgrade", "altered", "truncated"])
-def test_a_bad_bundle_is_refused_and_changes_nothing_that_boots(guest, bad_bundles, reason):
-    before, idle = guest_disk.what_boots(guest.disk, "a"), guest_disk.digest(guest.disk, "margay-b", 4 * MIB)
+def test_a_bad_bundle_is_refused_and_changes_nothing_that_boots(guest, bad_bundles, at_first, reason):
+    idle = guest_disk.digest(guest.disk, "margay-b", 4 * MIB)
     refusal = guest.upload(bad_bundles[reason], len(bad_bundles[reason]))
     assert problem(refusal) == (422, reason), refusal.text
-    assert guest_disk.what_boots(guest.disk, "a") == before
+    assert guest_disk.what_boots(guest.disk, "a") == at_first
     if reason not in ("altered", "truncated"):
         assert guest_disk.digest(guest.disk, "margay-b", 4 * MIB) == idle
     assert (guest.get("/firmware")["next_boot"], guest.slots()["b"]) == ("a", (None, "empty"))
@@ -87,10 +96,6 @@ def test_a_power_cut_during_an_install_leaves_a_box_that_boots(guest, traffic, r
     traffic.wait_flowing()
 
 
-class PowerCut(Exception):
-    pass
-
-
 def test_the_clock_does_not_start_before_its_last_known_time(guest, notes):
     known, now = notes["a time after the first boot"], guest.get("/system")["time"]
     # The time is not stored every second.
@@ -102,6 +107,7 @@ def test_a_release_that_does_not_boot_falls_back_with_an_alarm(guest, traffic, r
     (good, _), (bad, state) = guest.slots()["a"], guest.slots()["b"]
     assert state == "armed"
     place = guest.reboot()
+    guest.wait_release(good, "a)", place)
     guest.wait_api("/firmware", lambda status: status["fallback"], "the fallback", 2 * BOOT_DEADLINE)
     guest.wait_alarm("firmware_fallback", mentioning=bad)
     assert guest.slots() == {"a": (good, "confirmed"), "b": (bad, "failed")}
@@ -116,6 +122,7 @@ def test_a_full_data_partition_does_not_stop_traffic(guest, traffic):
         if guest.data_disk()["free_bytes"] < MIB:
             break
     guest.wait_alarm("disk_write_failed")
+    guest.wait_api("/system", lambda box: "disk_full" in [notice["kind"] for notice in box["notices"]], "the notice")
     assert guest.data_disk()["free_bytes"] < MIB
     with guest.monitor.listening() as mirror:
         for _ in range(3):

@@ -71,8 +71,10 @@ def test_management_cannot_be_reached_from_the_traffic_ports(guest, traffic):
         assert open_ports(guest.outside, address, [443], pinged=guest.outside.address(1)) == set()
     # A client's connection to any address is accepted and relayed, so what counts is whether nginx answers.
     assert b"https_required" in plain_request(guest.https)
-    for address, way in traffic.to_management.items():
-        assert plain_request(way) == b"", address
+    with guest.inside.listening() as heard:
+        for address, way in traffic.to_management.items():
+            assert plain_request(way) == b"", address
+    assert heard.seen(lambda frame: frame.source == guest.management.lease), "the box never got the connection"
 
 
 def test_an_upgrade_is_tried_and_confirms_itself(guest, traffic, releases, notes):

@@ -66,8 +66,7 @@ class Guest(Machine):
         url = "https://{}:{}/api/v1".format(*self.https)
         # A connection that was kept open would not notice a reboot.
         limits = httpx.Limits(max_keepalive_connections=0)
-        timeout = httpx.Timeout(REQUEST_DEADLINE, connect=10)
-        return httpx.Client(base_url=url, verify=tls, trust_env=False, limits=limits, timeout=timeout)
+        return httpx.Client(base_url=url, verify=tls, trust_env=False, limits=limits, timeout=REQUEST_DEADLINE)
 
     def set_up(self):
         """From here on `api` has a token of the administrator's, which outlasts reboots."""

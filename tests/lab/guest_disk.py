@@ -1,7 +1,7 @@
 """A guest's disk file, read from outside."""
 
-import hashlib
 import struct
+import zlib
 
 SECTOR = 512
 
@@ -27,12 +27,12 @@ def partitions(disk):
 
 def digest(disk, name, limit=None):
     """Of a partition, or of its first `limit` bytes."""
-    place, sha256 = partitions(disk)[name][:limit], hashlib.sha256()
+    place, crc = partitions(disk)[name][:limit], 0
     with open(disk, "rb") as file:
         file.seek(place.start)
         for offset in place[:: 1 << 20]:
-            sha256.update(file.read(min(1 << 20, place.stop - offset)))
-    return sha256.hexdigest()
+            crc = zlib.crc32(file.read(min(1 << 20, place.stop - offset)), crc)
+    return crc
 
 
 def what_boots(disk, slot):

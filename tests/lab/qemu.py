@@ -13,6 +13,8 @@ from lab.process import Background, run
 
 # Never detected: under nested virtualisation /dev/kvm can open and then hang the guest.
 ACCELERATOR = os.environ.get("MARGAY_QEMU_ACCEL") or "tcg"
+# Translated code is reused only if programs load at the same address each time. systemd-boot passes the option on.
+EMULATED = ("-cpu", "qemu64", "-smbios", "type=11,value=io.systemd.boot.kernel-cmdline-extra=norandmaps")
 # UEFI's code and its empty variables, where Debian's and FreeBSD's packages put them.
 FIRMWARES = (
     ("/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"),
@@ -83,7 +85,7 @@ class Machine:
     def _command(self, clock):
         return [
             *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none"),
-            *("-machine", "q35", "-accel", ACCELERATOR, "-cpu", "qemu64" if ACCELERATOR == "tcg" else "host"),
+            *("-machine", "q35", "-accel", ACCELERATOR, *(EMULATED if ACCELERATOR == "tcg" else ("-cpu", "host"))),
             *("-m", "2048", "-rtc", f"base={clock:%Y-%m-%dT%H:%M:%S}"),
             *("-drive", f"if=pflash,format=raw,readonly=on,file={escaped(self._firmware)}"),
             *("-drive", f"if=pflash,format=raw,file={escaped(self._variables)}"),
