@@ -119,12 +119,12 @@ def test_a_restore_turns_no_output_on_and_drops_one_that_lacks_its_file(start_ap
     reader = {"name": "reader", "kind": "pcap_over_ip", "listen": f"127.0.0.1:{free_port()}", "tls": True}
     leaf = root.leaf("box.example")
     reader |= {"tls_certificate": str(leaf.cert_file), "tls_key": str(leaf.key_file)}
-    rule = {"action": "inspect", "names": ["a.example"], "outputs": ["reader"]}
+    rule = {"action": "inspect", "names": ["a.example"], "outputs": ["reader", "sensor"]}
     saved = back_up(start_api(NO_OUTPUTS | {"outputs": [sensor, reader], "rules": [rule]}).admin)
     new = start_api(NO_OUTPUTS).admin
     warnings = str(ok(new.post("/backups/restore", content=saved, headers=WITH_PASSPHRASE))["warnings"])
     document = ok(new.get("/config"))["document"]
-    assert (document["outputs"], document["rules"][0]["outputs"]) == ([sensor | {"enabled": False}], [])
+    assert (document["outputs"], document["rules"][0]["outputs"]) == ([sensor | {"enabled": False}], ["sensor"])
     assert "sensor was on in the backup" in warnings and "the output reader needs" in warnings
 
 

@@ -31,7 +31,8 @@ def inspect(**conditions):
     [
         ({}, None),
         ({"mirror": {"pcap": "output:m.pcapng"}}, "turns the plaintext mirror on"),
-        ({"rules": [GUARD, QUIET | {"outputs": ["pcap"]}, WATCH]}, '"quiet" sends plaintext'),
+        ({"rules": [GUARD, QUIET | {"outputs": ["capture"]}, WATCH]}, '"quiet" sends plaintext'),
+        ({"rules": [GUARD, QUIET | {"outputs": ["pcap"]}, WATCH]}, None),
         ({"rules": [GUARD, WATCH]}, '"quiet" may no longer keep'),
         ({"rules": [GUARD, WATCH, QUIET]}, '"quiet" may no longer keep'),
         ({"rules": [GUARD, QUIET | {"name": "renamed", "note": "x"}, WATCH]}, None),

@@ -62,7 +62,8 @@ def test_a_bad_document_is_refused_with_its_field(shared_daemon, settings, field
             ['rule "web" may no longer keep its flows from the output spare', "sends plaintext to the output spare"],
         ),
         ({"rules": [RULE | {"outputs": ["ids"]}]}, []),
-        ({"rules": []}, ['rule "web" may no longer keep its flows from the outputs pcap, capture, spare, cloud, ips']),
+        ({"rules": []}, ['rule "web" may no longer keep its flows from the outputs pcap, capture, spare, ips']),
+        ({"rules": [RULE | {"outputs": ["sensors", "cloud"]}]}, []),
         ({"loops": [IPS | {"hold_millis": 500}]}, []),
         ({"loops": [IPS | {"on_failure": "open"}]}, ["loop ips fails open"]),
         ({"loops": [IPS | {"inside": "absent5"}]}, ["loop ips sends plaintext out of the ports absent5 and absent2"]),
@@ -73,6 +74,50 @@ def test_a_change_is_judged(shared_daemon, settings, expected):
     daemon = shared_daemon(BASE)
     found = daemon.control("check", document=edited(daemon, **settings))["sensitive"]
     assert len(found) == len(expected) and all(part in text for part, text in zip(expected, found, strict=True)), found
+
+
+def test_the_rules_that_name_an_output_are_listed_when_it_is_turned_on(start_daemon):
+    daemon = start_daemon({"outputs": [SPARE | {"enabled": False}], "rules": [RULE | {"outputs": ["spare"]}]})
+    assert daemon.control("check", document=edited(daemon, outputs=[SPARE]))["sensitive"] == [
+        "output spare sends plaintext out of the port absent3",
+        'rule "web" sends plaintext to the output spare',
+    ]
+
+
+CHECKED = {"name": "checked", "action": "inspect", "names": ["a.web.test"], "outputs": ["farm"]}
+UNCHECKED = {"name": "unchecked", "action": "inspect", "names": [".web.test"], "outputs": []}
+OTHER = {"name": "other", "action": "inspect", "names": ["other.test"]}
+
+
+@pytest.mark.parametrize(
+    ("rules", "skipping"),
+    [
+        ([CHECKED | {"outputs": []}, UNCHECKED], ["checked"]),
+        ([CHECKED, UNCHECKED, OTHER | {"outputs": []}], ["other"]),
+        ([CHECKED, UNCHECKED | {"names": [".web.test", "more.test"]}], ["unchecked"]),
+        ([UNCHECKED, CHECKED], ["unchecked"]),
+        ([CHECKED | {"enabled": False}, UNCHECKED], ["unchecked"]),
+        ([CHECKED | {"outputs": ["twin"]}, UNCHECKED], []),
+        ([CHECKED, UNCHECKED | {"name": "renamed"}, OTHER], []),
+        ([OTHER | {"action": "bypass"}, CHECKED], []),
+    ],
+)
+def test_a_rule_that_lets_more_flows_skip_an_ips_is_sensitive(shared_daemon, rules, skipping):
+    twin = {"name": "twin", "inside": "absent3", "outside": "absent4"}
+    daemon = shared_daemon({"loops": [it | {"group": "farm"} for it in (IPS, twin)], "rules": [CHECKED, UNCHECKED]})
+    found = daemon.control("check", document=edited(daemon, rules=rules))["sensitive"]
+    assert [text for text in found if "IPS" in text] == [
+        f'rule "{rule}" lets more flows skip the IPS of loop {name}' for name in ("ips", "twin") for rule in skipping
+    ]
+
+
+def test_a_revert_says_that_a_rule_still_skips_an_ips(start_daemon):
+    daemon = start_daemon({"loops": [IPS], "rules": [RULE | {"outputs": ["ips"]}]})
+    skipping = edited(daemon, rules=[RULE | {"outputs": []}])
+    assert apply(daemon, skipping, False)["code"] == "sensitive"
+    apply(daemon, skipping, confirm_seconds=600, allow_sensitive=True)
+    warnings = daemon.control("revert", serial=1)["warnings"]
+    assert "the outputs that rule 1 had turned off stay off, so its flows may skip an IPS" in warnings
 
 
 def test_a_revert_turns_no_output_or_loop_back_on(start_daemon):

@@ -4,6 +4,7 @@ mod bridge;
 mod outputs;
 mod protection;
 mod routing;
+mod skipping;
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,6 +22,7 @@ pub fn changes(old: &Config, snapshot: &[u8]) -> Result<Vec<String>, String> {
     let (before, after) = (Side::new(old), Side::new(&new.config));
     let mut found = outputs::widenings(old, &new.config);
     found.extend(routing::widenings(&before, &after));
+    found.extend(skipping::weakenings(&before, &after));
     found.extend(bridge::widenings(&old.bridge.tap, &new.config.bridge.tap));
     found.extend(protection::weakenings(&before, &after, &new));
     found.extend(weakened_tests(&old.tests, &new.config.tests));

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use margay_model::Config;
 use margay_model::config::{CAPTURE_OUTPUT, PCAP_OUTPUT, Verdict};
 use serde_json::Value;
 
 use super::{Placed, Side};
 
-/// A rule that names an output anew, and a rule that kept flows from one and no longer does.
+/// A rule that names an output anew, and a rule that kept flows from one and no longer does. An output that is off
+/// gets nothing, so the rules that name it are listed when it is turned on.
 pub(super) fn widenings(old: &Side, new: &Side) -> Vec<String> {
     let mut found: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    let declared = new.config.outputs.iter().map(|it| &it.name).chain(new.config.loops.iter().map(|it| &it.name));
-    for output in [PCAP_OUTPUT, CAPTURE_OUTPUT].into_iter().chain(declared.map(String::as_str)) {
+    for output in switched_on(new.config) {
+        let was_on = switched_on(old.config).any(|it| it == output);
         let (old, new) = (Feeding::new(old, output), Feeding::new(new, output));
-        let named = new_feeders(&old, &new).map(|it| (it, "sends plaintext to"));
+        let named = new_feeders(was_on.then_some(&old), &new).map(|it| (it, "sends plaintext to"));
         let lapsed = lapsed_keepers(&old, &new).map(|it| (it, "may no longer keep its flows from"));
         for (it, what) in named.chain(lapsed) {
             found.entry((it.position, it.title(), what)).or_default().push(output);
@@ -38,14 +40,17 @@ pub(super) fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
     let chosen: HashMap<_, _> =
         rules.filter(|rule| rule["outputs"].is_array()).map(|rule| (identity(rule), rule)).collect();
     let (restored_outputs, undone_outputs) = (outputs_with_groups(restored), outputs_with_groups(undone));
+    let loops: Vec<_> = restored["loops"].as_array().into_iter().flatten().map(|it| it["name"].clone()).collect();
     let mut withheld = Vec::new();
     let rules = restored.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
     for (rule, number) in rules.zip(1..).filter(|(rule, _)| rule["action"] == "inspect") {
         let Some(later) = chosen.get(&identity(rule)) else { continue };
         let (wanted, allowed) = (fed_by(rule, &restored_outputs), fed_by(later, &undone_outputs));
         if !wanted.iter().all(|output| allowed.contains(output)) {
+            let loses_loop = wanted.iter().any(|output| loops.contains(output) && !allowed.contains(output));
+            let cost = if loses_loop { ", so its flows may skip an IPS" } else { "" };
             rule["outputs"] = wanted.into_iter().filter(|output| allowed.contains(output)).cloned().collect();
-            withheld.push(format!("the outputs that rule {number} had turned off stay off"));
+            withheld.push(format!("the outputs that rule {number} had turned off stay off{cost}"));
         }
     }
     withheld
@@ -94,8 +99,14 @@ fn inspects(it: &Placed) -> bool {
     it.rule.action == Some(Verdict::Inspect)
 }
 
-fn new_feeders<'a>(old: &Feeding<'a>, new: &Feeding<'a>) -> impl Iterator<Item = &'a Placed<'a>> {
-    let fed: HashSet<_> = old.feeders().map(|it| it.reach).collect();
+fn switched_on(config: &Config) -> impl Iterator<Item = &str> {
+    let outputs = config.outputs.iter().filter(|it| it.enabled).map(|it| it.name.as_str());
+    let loops = config.loops.iter().filter(|it| it.enabled).map(|it| it.name.as_str());
+    config.mirror.pcap.iter().map(|_| PCAP_OUTPUT).chain([CAPTURE_OUTPUT]).chain(outputs).chain(loops)
+}
+
+fn new_feeders<'a>(old: Option<&Feeding<'a>>, new: &Feeding<'a>) -> impl Iterator<Item = &'a Placed<'a>> {
+    let fed: HashSet<_> = old.into_iter().flat_map(Feeding::feeders).map(|it| it.reach).collect();
     new.feeders().filter(move |it| it.rule.outputs.is_some() && !fed.contains(&it.reach))
 }
 
