@@ -10,7 +10,7 @@ import pytest
 
 from lab.box import PROXY_PORT
 from lab.client import Client
-from lab.frames import TCP
+from lab.frames import DOT1Q, TCP
 from lab.origin import Origin, echo, server_context
 from lab.process import DEADLINE, wait_for
 from lab.rack import TOOLS, loop, mirror
@@ -185,6 +185,25 @@ def test_loop_frames_find_their_worker_and_survive_changes_to_other_outputs(rack
     # Rings are dealt out again, and the loop is dead meanwhile.
     for client in clients if driver == "af_packet" else ():
         sensor.wait_bytes(say(client))
+
+
+@pytest.mark.parametrize("vlan", [None, 7])
+@pytest.mark.parametrize("driver", ["af_packet", "af_xdp"])
+def test_a_loop_carries_full_frames_and_a_verdict_on_each_driver(rack, origin, driver, vlan):
+    rack.scripted_wire(drop="forbidden")
+    rack.start({"loops": [loop(driver=driver, hold_millis=500) | ({"vlan": vlan} if vlan else {})]})
+    wait_for(lambda: rack.output("loop")["round_trip_micros"], "a heartbeat")
+    assert port(rack, "in0")["driver"] == port(rack, "out0")["driver"] == driver
+    sensors = rack.sensor("in0"), rack.sensor("out0")
+    client, body = flow(rack, origin), secrets.token_bytes(100_000)
+    client.send(body)
+    assert client.recv_exactly(len(body)) == body
+    client.send(b"forbidden")
+    assert (client.recv_all(), client.event().reason) == (b"", "ips_drop")
+    assert origin.visit().wait_done().received == body
+    for sensor in sensors:
+        assert {frame.tags for frame in sensor.frames[:]} == {((DOT1Q, vlan),) if vlan else ()}
+        assert max(len(frame.data) for frame in sensor.flow(client.port)) == 1500 + (18 if vlan else 14)
 
 
 def test_a_mirror_port_passes_to_a_bridge_in_one_change_and_comes_back_if_that_is_refused(rack, origin):
