@@ -3,6 +3,7 @@
  * Each number here appears again in the named file, as a constant or in a const assertion.
  */
 #include <sys/param.h>
+#include <sys/disk.h>
 #include <sys/filio.h>
 #include <sys/ioccom.h>
 #include <sys/jail.h>
@@ -24,6 +25,9 @@
 	EQUAL(sizeof(((type *)0)->name), size)
 
 EQUAL(__FreeBSD_version / 100000, 15);
+
+/* src/dataplane/os/src/drive.rs */
+EQUAL(DIOCGFLUSH, 0x20006487);
 
 /* src/dataplane/os/src/net/freebsd.rs */
 EQUAL(sizeof(struct pfioc_natlook), 76);

@@ -56,6 +56,8 @@ impl Partition {
     /// After this, what was written is on the disk, and is read from there even without direct I/O.
     pub fn flush(&self) -> Result<()> {
         self.file.sync_all().cannot("flush", &self.path)?;
+        #[cfg(target_os = "freebsd")]
+        margay_os::drive::flush_cache(&self.file).cannot("flush", &self.path)?;
         files::drop_cache(&self.file);
         Ok(())
     }

@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 pub mod control;
+#[cfg(target_os = "freebsd")]
+pub mod drive;
 mod folder;
 mod link;
 pub mod links;
