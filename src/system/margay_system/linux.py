@@ -11,6 +11,8 @@ from .paths import Paths
 DATA = "margay-data"
 # In sectors of 512 bytes. Alignment and the backup table leave less than this unused.
 SLACK = 8192
+# As in the image's mount-disks.sh.
+MOUNT_OPTIONS = "nosuid,nodev,noexec,noatime,errors=remount-ro,resuid=60810,resgid=60800"
 
 
 def set_clock(paths: Paths, seconds: int) -> None:
@@ -57,7 +59,7 @@ def grow_data(paths: Paths) -> None:
 def format_data(paths: Paths) -> None:
     device = paths / "dev/disk/by-partlabel" / DATA
     alter(paths, "mkfs.ext4", "-q", "-F", "-L", DATA, device, timeout=1800)
-    alter(paths, "mount", "-o", "nosuid,nodev,noexec,noatime", device, paths.data)
+    alter(paths, "mount", "-o", MOUNT_OPTIONS, device, paths.data)
 
 
 def discard_free_space(paths: Paths) -> None:

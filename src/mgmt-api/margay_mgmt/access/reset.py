@@ -15,7 +15,11 @@ from margay_mgmt.access import passwords, service, sessions, tokens
 from margay_mgmt.access.models import Throttle, User
 from margay_mgmt.access.schemas import UserName
 from margay_mgmt.audit.service import record
+from margay_mgmt.configuration.admission import listed
+from margay_mgmt.configuration.commits import admit_every_client
+from margay_mgmt.configuration.service import in_force
 from margay_mgmt.core.context import Context, open_context
+from margay_mgmt.core.problems import Problem
 
 
 def reset(db: Session, name: str) -> str:
@@ -49,7 +53,9 @@ def print_way_in(state: Path, name: str) -> None:
         name = name and TypeAdapter(UserName).validate_python(name)
         if not (state / "mgmt" / "secret.key").exists():
             sys.exit(f"{state} is not the state folder of a Margay with its API. Name it with --state.")
-        print(_way_in(open_context(state), name))
+        ctx = open_context(state)
+        print(_way_in(ctx, name), flush=True)
+        _lift_lock_out(ctx)
     except ValidationError:
         sys.exit("A name has letters, digits and . _ @ + - only, and at most 128 of them.")
     except OperationalError:
@@ -66,6 +72,19 @@ def _way_in(ctx: Context, name: str) -> str:
         local = select(User.name).filter_by(role="administrator", oidc_subject=None)
         name = name or db.scalar(local.order_by(User.disabled, User.id).limit(1)) or "admin"
         return f"The password of {name} is now: {reset(db, name)}"
+
+
+def _lift_lock_out(ctx: Context) -> None:
+    """A failure is only told: the new password stands, and the caller may be among those admitted."""
+    try:
+        with ctx.sessions.begin() as db:
+            networks = admit_every_client(db, ctx)
+    except Problem as problem:
+        if networks := listed(in_force(ctx)):
+            print(f"management.clients still admits only {', '.join(networks)}: {problem.detail}")
+        return
+    if networks:
+        print(f"management.clients now admits every address. Set it again; it was {', '.join(networks)}.")
 
 
 if __name__ == "__main__":

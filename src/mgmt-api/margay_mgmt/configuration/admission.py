@@ -19,8 +19,12 @@ def admit_client(request: Request, ctx: Ctx, address: Address) -> None:
         raise Problem(403, "client_not_allowed", f"Your address, {address}, is not in management.clients.")
 
 
+def listed(document: Tree) -> list[str]:
+    return document.get("management", {}).get("clients") or []
+
+
 def admits(document: Tree, address: str) -> bool:
-    networks = document.get("management", {}).get("clients")
+    networks = listed(document)
     if not networks:
         return True
     try:

@@ -1,6 +1,7 @@
 """Putting a document in force, and confirming or undoing that."""
 
 import time
+from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -10,7 +11,7 @@ from sqlalchemy.orm import Session
 from margay_mgmt.access.guard import Caller
 from margay_mgmt.audit.service import record
 from margay_mgmt.configuration import changes, drafts, history, service, views
-from margay_mgmt.configuration.admission import admits
+from margay_mgmt.configuration.admission import admits, listed
 from margay_mgmt.configuration.documents import Tree, digest, sparse
 from margay_mgmt.configuration.history import Head
 from margay_mgmt.configuration.label import CommitKind, Label
@@ -144,6 +145,21 @@ def revert(db: Session, ctx: Context, caller: Caller, number: int | None) -> Con
     record(db, caller, "config.revert", history.target(head.revision.number))
     ctx.daemon.ask("revert", timeout=COMPILE_SECONDS, serial=head.running.serial)
     return views.status(drafts.on(db, history.reconcile(db, ctx, reverted_by=caller)))
+
+
+def admit_every_client(db: Session, ctx: Context) -> list[str]:
+    """For whoever is at the box: empties `management.clients`, and returns what it held."""
+    rescuer = Caller("", "", "", frozenset({"admin"}), via="system")
+    head = history.lock(db, ctx)
+    networks = listed(head.running.document)
+    if networks and head.running.deadline:
+        revert(db, ctx, rescuer, None)
+        head = history.lock(db, ctx)
+    if listed(head.running.document):
+        document = deepcopy(head.running.document)
+        del document["management"]["clients"]
+        apply(db, ctx, rescuer, head, "commit", document, CommitRequest(comment="The administrator was reset."))
+    return networks
 
 
 def refuse_while_pending(head: Head) -> None:

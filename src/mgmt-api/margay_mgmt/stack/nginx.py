@@ -53,6 +53,9 @@ class Nginx:
         self._account = ACCOUNT if os.geteuid() == 0 else None
         folder.mkdir(mode=0o700, exist_ok=True)
         hand_over(folder / "temp", self._account)
+        # nginx ends if it cannot write this, as on a full disk. Nothing reads it.
+        (folder / "temp/nginx.pid").unlink(missing_ok=True)
+        (folder / "temp/nginx.pid").symlink_to(os.devnull)
         certificate.ensure(folder / "cert.pem", folder / "key.pem", host)
         self._share("cert.pem", "key.pem")
         if self._account:

@@ -75,6 +75,13 @@ class Cluster:
             raise CannotStart(f"initdb failed: {errors.decode(errors='replace').strip()}", 1)
         unfinished.rename(self.folder / "data")
 
+    def drop_empty_locks(self) -> None:
+        """A power cut during a start can leave one, and PostgreSQL then waits for a person to remove it."""
+        for lock in (self.folder / "data/postmaster.pid", self.folder / ".s.PGSQL.5432.lock"):
+            with contextlib.suppress(FileNotFoundError):
+                if lock.lstat().st_size == 0:
+                    lock.unlink()
+
     def server(self) -> Program:
         settings = SETTINGS | {"unix_socket_directories": str(self._held.path)} | ({} if self._durable else NOT_DURABLE)
         flags = [f"--{name}={value}" for name, value in settings.items()]

@@ -91,6 +91,7 @@ class Launcher:
         signal.signal(signal.SIGHUP, self._hang_up)
         # The application is imported while the database is made, or else while it starts.
         if self.cluster.exists():
+            self.cluster.drop_empty_locks()
             supervisor.start(self.cluster.server())
             api, jobs = self._application()
         else:
