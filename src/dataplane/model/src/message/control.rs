@@ -83,15 +83,30 @@ pub enum ToService {
     /// Comes first on every link, and again after each reload.
     Configure(Box<Config>),
     /// To the fetcher, before each `Configure`: the value of `Proxy-Authorization`, and the roots (DER) for HTTPS.
-    Credentials { parent_authorization: Option<Zeroizing<String>>, roots: Vec<Vec<u8>> },
+    Credentials {
+        parent_authorization: Option<Zeroizing<String>>,
+        roots: Vec<Vec<u8>>,
+    },
     /// To the fetcher, for a list. Answered by `Downloaded`.
-    Download { id: u64, url: String },
+    Download {
+        id: u64,
+        url: String,
+    },
     /// To the signer, before each `Configure`: what the credential files hold.
-    Unlock { passphrase: Option<Zeroizing<String>>, pin: Option<Zeroizing<String>> },
+    Unlock {
+        passphrase: Option<Zeroizing<String>>,
+        pin: Option<Zeroizing<String>>,
+    },
     /// To the signer: a `ca` request from the control socket, as JSON. Answered by `Answered`.
-    Authority { id: u64, request: Zeroizing<String> },
+    Authority {
+        id: u64,
+        request: Zeroizing<String>,
+    },
     /// To the recorder: a reader holds the events up to this one.
-    Acknowledge { spool_id: String, sequence: u64 },
+    Acknowledge {
+        spool_id: String,
+        sequence: u64,
+    },
     /// To the recorder, before each `Configure`: all PCAP-over-IP outputs from now on.
     Streams(Vec<StreamSetup>),
     /// To the recorder, with one descriptor: the empty file. Answered by `Capture`.
