@@ -3,12 +3,17 @@
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 
+use margay_model::config::ProxyProtocol;
+use margay_model::event::FlowRecord;
 use margay_model::message::lookup::Lookup;
 use margay_model::message::signer::{KeyKind, LeafRequest, LeafTemplate, SubjectField};
 use margay_model::time::{EARLIEST_PLAUSIBLE, LATEST_PLAUSIBLE};
-use margay_model::{Failure, Sha256, Side};
-use margay_tls::{Chain, Identity, VerifiedOrigin};
+use margay_model::{Failure, Reason, Sha256, Side};
+use margay_tls::record::{ExportedKeys, Half};
+use margay_tls::{Alert, CertificateHolder, Chain, Identity, VerifiedOrigin};
 use margay_wire::name::Host;
+
+use crate::Settings;
 
 /// No method waits.
 pub trait Driver {
@@ -20,6 +25,14 @@ pub trait Driver {
 
     /// Ends the stream to `to`, behind what was sent.
     fn shut(&mut self, to: Side);
+
+    /// Offers keys to the kernel. If it takes them, `send` takes plaintext, or [`crate::Input::Opened`] brings it.
+    fn hand_over(&mut self, _: Side, _: Half, _: &ExportedKeys) -> Handover {
+        Handover::NoKernel
+    }
+
+    /// Has the kernel seal the leg's last record, behind what was sent.
+    fn send_alert(&mut self, _to: Side, _: Alert) {}
 
     /// The leaf, if it is at hand. Otherwise [`crate::Input::Forged`] answers.
     fn forge(&mut self, subject: Subject<'_>, key: LeafKey) -> Option<Result<Rc<Identity>, Failure>>;
@@ -45,6 +58,22 @@ pub trait Driver {
 
     /// Sends the end of a side's plaintext behind it. [`crate::Input::EndReturned`] answers.
     fn divert_end(&mut self, _from: Side) {}
+
+    /// Those of new flows, which the pools follow too.
+    fn newest_settings(&self) -> Option<&Settings> {
+        None
+    }
+
+    /// Counts the flow against a backend that is not among `tried`, in place of any earlier one.
+    fn lease_backend(&mut self, _pool: &str, _tried: &[SocketAddr]) -> Result<SocketAddr, Reason> {
+        Err(Reason::NoBackend)
+    }
+
+    /// Sends the backend a PROXY header.
+    fn introduce_client(&mut self, _: ProxyProtocol, _: &FlowRecord, _: Option<&CertificateHolder>) {}
+
+    /// The connection to the leased backend is no longer pending.
+    fn backend_reached(&mut self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +81,18 @@ pub enum Hop {
     Origin,
     /// The operator chose it, so it may be an address that clients cannot ask for.
     Parent,
+    /// So is this.
+    Backend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handover {
+    Taken,
+    /// Sealed records still wait to be written.
+    Later,
+    Refused,
+    /// The connection is none of the kernel's.
+    NoKernel,
 }
 
 /// Whom a leaf is forged for.

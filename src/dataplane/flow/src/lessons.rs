@@ -122,7 +122,7 @@ fn calls_for_a_suggestion(reason: Reason) -> bool {
 /// None where the client's behaviour says nothing about our CA.
 fn pair_of(record: &FlowRecord) -> Option<Pair> {
     let other_leaf = record.notes.iter().any(|note| matches!(note, Note::Inbound | Note::ClientWarned));
-    if other_leaf || record.ingress == Ingress::SelfTest {
+    if other_leaf || matches!(record.ingress, Ingress::SelfTest | Ingress::Balancer) {
         return None;
     }
     let given = record.hello.as_ref()?.server_name.as_ref().and_then(|name| Host::parse(name.as_bytes()));

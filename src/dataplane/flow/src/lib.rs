@@ -10,13 +10,14 @@ mod held;
 mod lessons;
 mod phase;
 mod plan;
+mod published;
 mod settings;
 mod shared;
 mod slots;
 mod turn;
 
 pub use authorities::Authorities;
-pub use driver::{Closing, Driver, Hop, LeafKey, Plaintext, Subject};
+pub use driver::{Closing, Driver, Handover, Hop, LeafKey, Plaintext, Subject};
 pub use flow::{Context, Flow, HEADROOM, Input};
 pub use settings::Settings;
 pub use shared::Shared;

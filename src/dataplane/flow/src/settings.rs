@@ -15,6 +15,8 @@ use margay_wire::hello::ClientHello;
 use margay_wire::name::Host;
 use zeroize::Zeroizing;
 
+use crate::published::Published;
+
 const MAX_SITES: usize = 65_536;
 
 pub struct Settings {
@@ -23,6 +25,7 @@ pub struct Settings {
     pub(crate) policy: Policy,
     pub(crate) verifier: RefCell<Verifier>,
     pub(crate) parent: Option<ParentProxy>,
+    pub(crate) published: Published,
     /// In the order of `config.inbound`.
     own_servers: Vec<Rc<Identity>>,
     /// Until when each proof holds. They die with the roots that judged them.
@@ -43,9 +46,11 @@ impl Settings {
         let snapshot = Snapshot::parse(&file)?;
         let trust = Trust::new(&snapshot.roots, &snapshot.distrusted, &snapshot.intermediates)?;
         let own_servers = snapshot.inbound.iter().map(|server| Identity::real(&server.chain, &server.key).map(Rc::new));
+        let published = Published::new(&snapshot)?;
         let authorization = snapshot.parent_authorization;
         Ok(Settings {
             revision: snapshot.revision,
+            published,
             parent: snapshot.config.parent.address().map(|(host, port)| ParentProxy { host, port, authorization }),
             own_servers: own_servers.collect::<Result<_, _>>()?,
             ..Settings::new(snapshot.config, policy, trust)
@@ -68,6 +73,7 @@ impl Settings {
             policy,
             verifier: RefCell::new(Verifier::new(trust)),
             parent: None,
+            published: Published::default(),
             own_servers: Vec::new(),
             proofs: RefCell::new(Cache::new(MAX_SITES)),
             rehearsals: RefCell::new(Cache::new(MAX_SITES)),
@@ -80,6 +86,11 @@ impl Settings {
 
     pub(crate) fn is_proved(&self, site: &Site, now: Now) -> bool {
         self.proofs.borrow_mut().get(site).is_some_and(|&until| now.unix_seconds() < until)
+    }
+
+    /// Whether a virtual server terminates TLS on this listener.
+    pub fn terminates_at(&self, listener: SocketAddr) -> bool {
+        self.published.at(listener).is_some()
     }
 
     /// Whether one of the organisation's own servers may be at this address.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use margay_model::counters::Counters;
-use margay_tls::{Contexts, ErrorStack, Findings, OriginSessions, TicketKeys};
+use margay_tls::{Contexts, ErrorStack, Findings, OriginSessions, Staples, TicketKeys};
 
 use crate::Authorities;
 use crate::lessons::Lessons;
@@ -12,6 +12,7 @@ use crate::slots::Slots;
 pub struct Shared {
     pub counters: Counters,
     pub ticket_keys: Arc<TicketKeys>,
+    pub staples: Staples,
     /// False while an operator has stopped all decryption.
     pub decrypting: bool,
     pub authorities: Authorities,
@@ -29,6 +30,7 @@ impl Shared {
         Ok(Shared {
             counters: Counters::default(),
             ticket_keys: Arc::default(),
+            staples: Staples::default(),
             decrypting: true,
             authorities: Authorities::default(),
             findings: Findings::default(),

@@ -72,6 +72,10 @@ impl Identity {
         certificate::covers(&certificate::template(&self.leaf, &self.summary), host)
     }
 
+    pub(crate) fn dns_names(&self) -> Vec<String> {
+        certificate::template(&self.leaf, &self.summary).dns_names
+    }
+
     /// Whether the client takes signatures by this kind of key.
     pub fn suits(&self, hello: &ClientHello) -> bool {
         let schemes: &[u16] = match (self.key.id(), self.key.bits()) {

@@ -27,6 +27,7 @@ pub struct Notes {
     /// The ALPN protocol to select.
     pub protocol: Option<Vec<u8>>,
     pub tickets: Option<(Arc<TicketKeys>, TicketName)>,
+    pub staple: Option<Arc<[u8]>>,
     /// The first TLS 1.3 application secrets: `client` is that of the side that sent the hello.
     pub secrets: Sides<Zeroizing<Vec<u8>>>,
     pub tickets_sent: u64,

@@ -139,6 +139,10 @@ impl Outputs {
 }
 
 impl Tapped {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn add_to(&self, record: &mut FlowRecord) {
         record.mirrored_bytes = self.0.iter().map(|stream| stream.mirrored).sum();
         record.mirror_lost_bytes = self.0.iter().map(|stream| stream.lost).sum();

@@ -31,6 +31,7 @@ const RESERVED_DESCRIPTORS: usize = 32;
 
 pub struct Listening {
     kind: ListenerKind,
+    address: SocketAddr,
     socket: TcpListener,
     ready: bool,
 }
@@ -52,7 +53,7 @@ impl Engine {
         for (index, (listener, fd)) in listeners.into_iter().enumerate() {
             let mut socket = TcpListener::from_std(fd.into());
             self.network.registry.register(&mut socket, Token(FIRST_TOKEN + index), Interest::READABLE)?;
-            self.listeners.push(Listening { kind: listener.kind, socket, ready: true });
+            self.listeners.push(Listening { kind: listener.kind, address: listener.address, socket, ready: true });
         }
         Ok(())
     }
@@ -72,6 +73,10 @@ impl Engine {
         }
     }
 
+    pub(super) fn mark_all_listeners_ready(&mut self) {
+        self.listeners.iter_mut().for_each(|listener| listener.ready = true);
+    }
+
     /// Whether more clients may be waiting.
     pub(super) fn accept_some(&mut self, now: Now) -> bool {
         if !self.listeners.iter().any(|listener| listener.ready) {
@@ -89,7 +94,12 @@ impl Engine {
     }
 
     fn accept(&mut self, index: usize, settings: &Rc<Settings>, now: Now) {
-        let kind = self.listeners[index].kind;
+        let Listening { kind, address, .. } = self.listeners[index];
+        // A new listener may come before the settings that describe it. Its clients wait in the backlog.
+        if kind == ListenerKind::Balancer && !settings.terminates_at(address) {
+            self.listeners[index].ready = false;
+            return;
+        }
         match self.listeners[index].socket.accept() {
             Ok((socket, peer)) => {
                 let record = self.describe(&socket, peer, kind, now);
@@ -129,12 +139,15 @@ impl Engine {
             ListenerKind::Proxy => Ingress::Proxy,
             ListenerKind::Transparent => Ingress::Transparent,
             ListenerKind::Ca => Ingress::CaEndpoint,
+            ListenerKind::Balancer => Ingress::Balancer,
         };
         let mut record = self.services.reports.new_record(ingress, canonical(peer), now);
         if kind == ListenerKind::Transparent {
             let local = socket.local_addr();
             record.destination =
                 local.and_then(|local| self.redirection.original_destination(socket, peer, local)).ok();
+        } else if kind == ListenerKind::Balancer {
+            record.destination = socket.local_addr().map(canonical).ok();
         }
         record
     }

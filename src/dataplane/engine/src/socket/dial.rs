@@ -119,7 +119,7 @@ impl Dial {
                 false => Reason::DestinationForbidden.because(format!("{address} is this proxy")),
             });
         }
-        let allowed = self.caller.hop == Hop::Parent
+        let allowed = self.caller.hop != Hop::Origin
             || margay_policy::may_reach(self.caller.client, address.ip(), |ip| network.is_own_address(ip, now));
         allowed.then_some(()).ok_or_else(|| Reason::DestinationForbidden.because(address))
     }

@@ -2,12 +2,18 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use margay_flow::{Driver, Hop, LeafKey, Plaintext, Subject};
+use margay_balancer::proxy_header::{self, TlsDetails};
+use margay_balancer::{Lease, Pools};
+use margay_flow::{Driver, Handover, Hop, LeafKey, Plaintext, Settings, Subject};
+use margay_model::config::ProxyProtocol;
 use margay_model::counters::{Counter, Counters};
-use margay_model::event::FlowId;
+use margay_model::event::{FlowId, FlowRecord, TlsVersion};
 use margay_model::message::fetcher::ToFetcher;
 use margay_model::message::lookup::Lookup;
-use margay_model::{Failure, Now, Side, Sides};
+use margay_model::{Failure, Now, Reason, Side, Sides};
+use margay_tls::Alert;
+use margay_tls::CertificateHolder;
+use margay_tls::record::{ExportedKeys, Half};
 use margay_wire::name::Host;
 
 use super::bridged::BridgedLink;
@@ -31,6 +37,8 @@ pub struct Wires {
     pub reaching: Option<Reaching>,
     pub chain: Option<Box<Chain>>,
     pub tapped: Tapped,
+    /// Counts the flow against its backend for as long as it lasts.
+    pub lease: Option<Box<Lease>>,
 }
 
 /// The steps to a connection with the origin.
@@ -48,6 +56,8 @@ pub struct SocketDriver<'a> {
     pub loops: &'a mut Loops,
     pub lookups: &'a mut Waiting<Lookup, ToFetcher>,
     pub outputs: &'a mut Outputs,
+    pub pools: &'a mut Pools,
+    pub settings: Option<&'a Settings>,
     pub counters: &'a mut Counters,
     pub now: Now,
 }
@@ -67,6 +77,17 @@ impl Driver for SocketDriver<'_> {
     fn shut(&mut self, to: Side) {
         if let Some(stream) = &mut self.wires.streams[to] {
             stream.shut();
+        }
+    }
+
+    fn hand_over(&mut self, side: Side, half: Half, keys: &ExportedKeys) -> Handover {
+        let stream = self.wires.streams[side].as_mut().and_then(Transport::kernel);
+        stream.map_or(Handover::NoKernel, |stream| stream.hand_over(half, keys))
+    }
+
+    fn send_alert(&mut self, to: Side, alert: Alert) {
+        if let Some(Transport::Kernel(stream)) = &mut self.wires.streams[to] {
+            stream.send_alert(alert.message());
         }
     }
 
@@ -99,6 +120,34 @@ impl Driver for SocketDriver<'_> {
 
     fn divert_end(&mut self, from: Side) {
         self.wires.chain.iter().for_each(|chain| chain.end(self.loops, from));
+    }
+
+    fn newest_settings(&self) -> Option<&Settings> {
+        self.settings
+    }
+
+    fn lease_backend(&mut self, pool: &str, tried: &[SocketAddr]) -> Result<SocketAddr, Reason> {
+        self.wires.lease = None;
+        let lease = self.pools.pick(pool, self.wires.client.ip(), tried)?;
+        Ok(self.wires.lease.insert(Box::new(lease)).address())
+    }
+
+    fn introduce_client(&mut self, version: ProxyProtocol, record: &FlowRecord, holder: Option<&CertificateHolder>) {
+        let (Some(server), Some(leg)) = (record.destination, &record.legs.client) else { return };
+        let details = TlsDetails {
+            server_name: record.hello.as_ref().and_then(|hello| hello.server_name.as_deref()),
+            protocol: record.protocol.as_deref().map(str::as_bytes),
+            version: if leg.version == TlsVersion::Tls13 { "TLSv1.3" } else { "TLSv1.2" },
+            cipher: &leg.cipher,
+            resumed: leg.resumed,
+            verified: holder.is_some(),
+            common_name: holder.and_then(|holder| holder.common_name.as_deref()),
+        };
+        self.send(Side::Origin, &proxy_header::emit(version, record.client, server, Some(&details)));
+    }
+
+    fn backend_reached(&mut self) {
+        self.wires.lease.iter_mut().for_each(|lease| lease.connected());
     }
 
     fn observe(&mut self, plaintext: Plaintext<'_>) {

@@ -1,5 +1,6 @@
 //! The phases of a flow. Each takes an input and gives the phase that follows.
 
+mod balancing;
 mod connecting;
 mod examined;
 mod examining;
@@ -10,6 +11,7 @@ mod passing;
 mod presenting;
 mod publishing;
 mod relaying;
+mod terminating;
 
 use margay_model::{Side, Sides};
 
@@ -19,6 +21,7 @@ pub use negotiating::Negotiating;
 pub use passing::Passing;
 pub use presenting::Presenting;
 pub use publishing::Publishing;
+pub use terminating::Terminating;
 
 use crate::turn::Turn;
 use crate::{Closing, Input};
@@ -31,6 +34,8 @@ pub enum Phase {
     Presenting(Box<Presenting>),
     Paging(Box<paging::Paging>),
     Publishing(Box<Publishing>),
+    Terminating(Box<Terminating>),
+    Balancing(Box<balancing::Balancing>),
     Passing(Box<Passing>),
     Relaying(Box<relaying::Relaying>),
     Ended(Sides<Closing>),
@@ -48,6 +53,8 @@ impl Phase {
             Phase::Presenting(phase) => phase.handle(turn, input),
             Phase::Paging(phase) => phase.handle(turn, input),
             Phase::Publishing(phase) => phase.handle(turn, input),
+            Phase::Terminating(phase) => phase.handle(turn, input),
+            Phase::Balancing(phase) => phase.handle(turn, input),
             Phase::Passing(phase) => phase.handle(turn, input),
             Phase::Relaying(phase) => phase.handle(turn, input),
             Phase::Ended(_) => self,
@@ -56,12 +63,15 @@ impl Phase {
 
     pub fn wants(&self, side: Side) -> bool {
         match self {
-            Phase::Negotiating(_) | Phase::Paging(_) | Phase::Publishing(_) => side == Side::Client,
+            Phase::Negotiating(_) | Phase::Paging(_) | Phase::Publishing(_) | Phase::Terminating(_) => {
+                side == Side::Client
+            }
             Phase::Ended(_) => false,
             Phase::Connecting(phase) => phase.wants(side),
             Phase::Opening(phase) => phase.wants(side),
             Phase::Examining(phase) => phase.wants(side),
             Phase::Presenting(phase) => phase.wants(side),
+            Phase::Balancing(phase) => phase.wants(side),
             Phase::Relaying(phase) => phase.wants(side),
             Phase::Passing(_) => true,
         }

@@ -187,7 +187,7 @@ fn injected(turn: &mut Turn<'_>) -> Phase {
     turn.abort(Reason::StarttlsFailed.because("plaintext followed the STARTTLS exchange"))
 }
 
-fn note_hello(turn: &mut Turn<'_>, hello: &ClientHello) {
+pub(super) fn note_hello(turn: &mut Turn<'_>, hello: &ClientHello) {
     turn.record().hello = Some(HelloSummary {
         server_name: hello.server_name.as_ref().map(|name| escape(&name[..name.len().min(MAX_LISTED_NAME)])),
         protocols: hello.protocols.iter().take(MAX_LISTED_PROTOCOLS).map(|protocol| escape(protocol)).collect(),

@@ -7,11 +7,15 @@ use margay_model::event::{LegSummary, TlsVersion};
 use margay_model::{Failure, Reason, Sha256, Side};
 use margay_wire::hello::ClientHello;
 use openssl::error::ErrorStack;
+use openssl::nid::Nid;
 use openssl::ssl::{Ssl, SslVersion};
+use openssl::x509::X509VerifyResult;
 
 use super::{Contexts, Progress, check_floor, internal, keys_missing};
 use crate::library::{Connection, Notes};
-use crate::{Alert, Channel, Identity, TicketKeys, TicketName, ffi, sha256};
+use crate::{Alert, Channel, Identity, TicketKeys, TicketName, certificate, ffi, sha256};
+
+const NO_CERTIFICATE: &str = "peer did not return a certificate";
 
 pub struct ClientTerms<'a> {
     pub hello: &'a ClientHello,
@@ -31,11 +35,22 @@ pub struct ClientHandshake {
     limits_fragments: bool,
 }
 
+/// From a client's certificate that has verified.
+pub struct CertificateHolder {
+    pub common_name: Option<String>,
+    /// Seconds since 1970.
+    pub not_after: i64,
+}
+
 impl ClientHandshake {
     pub fn new(contexts: &Contexts, terms: ClientTerms<'_>) -> Result<ClientHandshake, Failure> {
         check_floor(terms.hello, terms.floor)?;
         let connection = connect(contexts, &terms).map_err(internal)?;
-        Ok(ClientHandshake { connection, limits_fragments: terms.hello.limits_fragments })
+        Ok(ClientHandshake::over(connection, terms.hello))
+    }
+
+    pub(super) fn over(connection: Connection, hello: &ClientHello) -> ClientHandshake {
+        ClientHandshake { connection, limits_fragments: hello.limits_fragments }
     }
 
     pub fn advance(&mut self, input: &[u8]) -> Result<Progress, Failure> {
@@ -55,6 +70,20 @@ impl ClientHandshake {
         self.connection.summary()
     }
 
+    pub fn protocol(&self) -> Option<&[u8]> {
+        self.connection.ssl().selected_alpn_protocol()
+    }
+
+    /// After a resumption, this is from the session's first handshake.
+    pub fn client_certificate(&self) -> Option<CertificateHolder> {
+        let leaf = self.connection.ssl().peer_certificate()?;
+        let name = leaf.subject_name().entries_by_nid(Nid::COMMONNAME).last();
+        Some(CertificateHolder {
+            common_name: name.and_then(|name| name.data().to_string().ok()),
+            not_after: certificate::unix_seconds(leaf.not_after()),
+        })
+    }
+
     /// The name of the ticket that the client was given, if it takes tickets.
     pub fn ticket_issued(&self) -> Option<TicketName> {
         self.connection.notes(|notes| notes.tickets.as_ref().filter(|_| notes.tickets_sent > 0).map(|&(_, name)| name))
@@ -72,7 +101,13 @@ impl ClientHandshake {
 
     fn failure(&self, cause: &'static str) -> Failure {
         let Some(alert) = self.connection.notes(|notes| notes.alert_received) else {
-            return Reason::ClientHandshakeFailed.because(cause);
+            return match self.connection.ssl().verify_result() {
+                X509VerifyResult::OK if cause == NO_CERTIFICATE => {
+                    Reason::ClientCertificateRefused.because("the client sent none")
+                }
+                X509VerifyResult::OK => Reason::ClientHandshakeFailed.because(cause),
+                fault => Reason::ClientCertificateRefused.because(fault.error_string()),
+            };
         };
         let reason = match alert {
             Alert::UNKNOWN_CA => Reason::ClientRejectedCa,

@@ -33,7 +33,7 @@ pub struct Contexts {
 impl Contexts {
     pub fn new() -> Result<Contexts, ErrorStack> {
         let pair = |hybrid| Ok::<_, ErrorStack>([for_origins(hybrid, false)?, for_origins(hybrid, true)?]);
-        Ok(Contexts { client: for_clients()?, origin: [pair(false)?, pair(true)?] })
+        Ok(Contexts { client: for_clients(true)?.build(), origin: [pair(false)?, pair(true)?] })
     }
 
     pub(super) fn client(&self) -> &SslContext {
@@ -69,8 +69,8 @@ fn for_origins(hybrid: bool, dated: bool) -> Result<SslContext, ErrorStack> {
     Ok(context.build())
 }
 
-fn for_clients() -> Result<SslContext, ErrorStack> {
-    let mut context = common(SslMethod::tls_server(), true, true)?;
+pub(super) fn for_clients(dated: bool) -> Result<SslContextBuilder, ErrorStack> {
+    let mut context = common(SslMethod::tls_server(), true, dated)?;
     context.set_num_tickets(1)?;
     ffi::use_own_ticket_keys(&mut context)?;
     context.set_servername_callback(|_, _| Ok(()));
@@ -86,5 +86,5 @@ fn for_clients() -> Result<SslContext, ErrorStack> {
         }
         Err(AlpnError::ALERT_FATAL)
     });
-    Ok(context.build())
+    Ok(context)
 }

@@ -1,17 +1,19 @@
-//! The two handshakes of an inspected flow.
+//! The two handshakes of an inspected or terminated flow.
 
 mod client;
 mod contexts;
 mod origin;
+mod service;
 
 use margay_model::event::TlsVersion;
 use margay_model::{Failure, Reason};
 use margay_wire::hello::ClientHello;
 use openssl::error::ErrorStack;
 
-pub use client::{ClientHandshake, ClientTerms};
+pub use client::{CertificateHolder, ClientHandshake, ClientTerms};
 pub use contexts::Contexts;
 pub use origin::{OriginHandshake, OriginTerms, Warrant};
+pub use service::{Service, ServiceSettings, ServiceTerms};
 
 use crate::Alert;
 
