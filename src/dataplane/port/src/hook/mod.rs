@@ -14,6 +14,7 @@ use margay_model::{Config, Now, Side};
 use margay_wire::frame::{self, Layout};
 
 use self::blocks::Blocks;
+pub use self::networks::Networks;
 use self::quic::Quic;
 pub use self::replies::{MAX_REPLY, Replies};
 use self::responder::{Cookies, Responder};

@@ -1,7 +1,10 @@
 //! ICMP and ICMPv6 errors, and echoes.
 
 use super::layout::Packet;
-use super::{Addresses, Fragment, Kind, Layout, PROTOCOL_ICMP, PROTOCOL_ICMPV6, PROTOCOL_TCP, Path, bytes_at, u16_at};
+use super::{
+    Addresses, Fragment, Kind, Layout, PROTOCOL_ICMP, PROTOCOL_ICMPV6, PROTOCOL_TCP, PROTOCOL_UDP, Path, bytes_at,
+    u16_at,
+};
 use crate::checksum::Sum;
 
 /// The most that [`port_unreachable`] writes.
@@ -46,6 +49,11 @@ pub enum Problem {
 
 /// Reads an error about a TCP segment. The checksum is not looked at.
 pub fn quoted(frame: &[u8], layout: &Layout) -> Option<Quote> {
+    quoted_transport(frame, layout).and_then(|(protocol, quote)| (protocol == PROTOCOL_TCP).then_some(quote))
+}
+
+/// Reads an error about TCP or UDP, and says which. For UDP the quote's `sequence` means nothing.
+pub fn quoted_transport(frame: &[u8], layout: &Layout) -> Option<(u8, Quote)> {
     let Kind::Ip { addresses, protocol, fragment: Fragment::Whole, .. } = layout.kind else { return None };
     let (&[kind, code, _, _, a, b, c, d], quote) = layout.segment(frame).split_first_chunk::<HEADER>()?;
     let (problem, packet) = match (addresses, protocol) {
@@ -67,13 +75,13 @@ pub fn quoted(frame: &[u8], layout: &Layout) -> Option<Quote> {
         },
         _ => return None,
     };
-    let Kind::Ip { addresses, protocol: PROTOCOL_TCP, fragment: Fragment::Whole | Fragment::First, .. } = packet.kind
-    else {
+    let Kind::Ip { addresses, protocol, fragment, .. } = packet.kind else { return None };
+    if fragment == Fragment::Later || !matches!(protocol, PROTOCOL_TCP | PROTOCOL_UDP) {
         return None;
-    };
-    let tcp = quote.get(packet.headers..)?;
-    let ports = (u16_at(tcp, 0)?, u16_at(tcp, 2)?);
-    Some(Quote { addresses, ports, sequence: u32::from_be_bytes(bytes_at(tcp, 4)?), problem })
+    }
+    let header = quote.get(packet.headers..)?;
+    let ports = (u16_at(header, 0)?, u16_at(header, 2)?);
+    Some((protocol, Quote { addresses, ports, sequence: u32::from_be_bytes(bytes_at(header, 4)?), problem }))
 }
 
 /// Writes the frame by which the destination would say that the port is closed, and returns its length. There is

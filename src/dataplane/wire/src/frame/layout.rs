@@ -98,6 +98,23 @@ impl Layout {
         }
     }
 
+    /// What the fragments of one packet share, beside their addresses.
+    pub fn fragment_identity(&self, frame: &[u8]) -> Option<u32> {
+        let Kind::Ip { addresses, protocol, fragment: Fragment::First | Fragment::Later, .. } = self.kind else {
+            return None;
+        };
+        let headers = frame.get(self.network..self.transport)?;
+        if let Addresses::V4(..) = addresses {
+            return Some(u32::from(protocol) << 16 | u32::from(u16_at(headers, 4)?));
+        }
+        let (mut protocol, mut at) = (*headers.get(6)?, IPV6_HEADER);
+        while protocol != FRAGMENT {
+            let [next, words] = bytes_at(headers, at)?;
+            (protocol, at) = (next, at + 8 + 8 * usize::from(words));
+        }
+        bytes_at(headers, at + 4).map(u32::from_be_bytes)
+    }
+
     /// The header and payload of a TCP segment that is not fragmented.
     #[inline]
     pub fn tcp<'a>(&self, frame: &'a [u8]) -> Option<(tcp::Header, &'a [u8])> {
