@@ -33,6 +33,11 @@ pub enum AlarmKind {
     OutputDown,
     MirrorPortChanged,
     IpsDown,
+    BackendDown,
+    PoolDown,
+    AddressConflict,
+    StapleStale,
+    StreamingDown,
 }
 
 /// One occurrence. `control` keeps an alarm up for as long as occurrences keep coming.

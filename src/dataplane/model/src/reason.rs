@@ -63,7 +63,7 @@ reasons! {
     OriginBadRecord "origin_bad_record" Origin "The origin sent a TLS record that is damaged or out of place.";
     IdleTimeout "idle_timeout" - "Nothing moved for timeouts.idle_seconds. Raise it if this flow should have lived.";
 
-    ClientNotAllowed "client_not_allowed" Client "The client is outside proxy.clients. Add its network to serve it.";
+    ClientNotAllowed "client_not_allowed" Client "The client is outside proxy.clients, or the virtual server's allow and deny refuse it. Add its network to serve it.";
     ProxyRequestInvalid "proxy_request_invalid" Client "The client sent no usable HTTP proxy or SOCKS5 request.";
     DestinationForbidden "destination_forbidden" Client "The destination is this box itself, or a link-local address.";
     NotRedirected "not_redirected" Client "The client connected to the transparent port itself. Only redirected traffic belongs there.";
@@ -121,6 +121,10 @@ reasons! {
     IpsReset "ips_reset" - "The inline IPS reset this flow. Its own log says why.";
     IpsDown "ips_down" Margay "The inline IPS passes no heartbeats, and its loop fails closed. Check the IPS and its cables.";
 
+    NoBackend "no_backend" Origin "No backend of the pool is healthy and active, or each one that was tried failed. Check the backends.";
+    BackendsBusy "backends_busy" Origin "Every backend has max_pending connections that it has not accepted yet. Add backends, or raise the limit.";
+    ClientCertificateRefused "client_certificate_refused" Client "The client showed no certificate, or one that does not lead to the virtual server's client_ca.";
+
     FlowTableFull "flow_table_full" Margay "The worker holds all the flows that it may. Raise limits.flows, or add workers.";
     TooManyHandshakes "too_many_handshakes" Margay "The worker has all the handshakes under way that it may. Raise limits.handshakes, or add workers.";
     Evicted "evicted" Client "The flow was slow to start, and gave way to a newer one under overload.";
@@ -131,6 +135,7 @@ reasons! {
     ClockImplausible "clock_implausible" Margay "This box's clock is wrong, so no certificate can be judged. Set it.";
     EndedByOperator "ended_by_operator" - "An operator ended the flow.";
     Shutdown "shutdown" - "The daemon stopped while the flow was open.";
+    KeyUpdateRefused "key_update_refused" Margay "The flow needed a new key, and the kernel takes only one. Switch tls.kernel off if such flows matter.";
     Internal "internal_error" Margay "Margay failed; the detail says where. Please report it.";
 }
 

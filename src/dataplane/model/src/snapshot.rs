@@ -54,6 +54,10 @@ pub struct Snapshot<'a> {
     pub intermediates: Vec<&'a [u8]>,
     /// In the order of `config.inbound`.
     pub inbound: Vec<InboundKey>,
+    /// In the order of `config.virtual_servers`. Empty for one that is switched off.
+    pub virtual_servers: Vec<ServerKeys>,
+    /// Each pool's `tls_ca` as DER, in the order of `config.pools`. Where it is empty, `roots` apply.
+    pub pool_roots: Vec<Vec<Vec<u8>>>,
     /// The value of `Proxy-Authorization` for the parent proxy.
     pub parent_authorization: Option<Zeroizing<String>>,
     pub lists: Vec<ListStatus>,
@@ -66,6 +70,14 @@ pub struct InboundKey {
     pub chain: Vec<Vec<u8>>,
     /// PKCS#8 DER.
     pub key: Zeroizing<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServerKeys {
+    /// In the order of its `certificates`.
+    pub certificates: Vec<InboundKey>,
+    /// Its `client_ca`, as DER.
+    pub client_roots: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,8 +105,8 @@ impl<'a> Snapshot<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Snapshot<'a>, SnapshotError> {
         let read = || {
             file.starts_with(MAGIC).then_some(())?;
-            let (roots, distrusted, intermediates) = decode(file, Section::Certificates)?;
-            let (inbound, parent_authorization) = decode(file, Section::Secrets)?;
+            let (roots, distrusted, intermediates, pool_roots) = decode(file, Section::Certificates)?;
+            let (inbound, virtual_servers, parent_authorization) = decode(file, Section::Secrets)?;
             let lists = decode(file, Section::Reports)?;
             let labels: Vec<TableLabel> = decode(file, Section::Labels)?;
             (number(file, COUNT_AT)? == (SECTIONS + labels.len()) as u64).then_some(())?;
@@ -106,6 +118,8 @@ impl<'a> Snapshot<'a> {
                 distrusted,
                 intermediates,
                 inbound,
+                virtual_servers,
+                pool_roots,
                 parent_authorization,
                 lists,
                 tables: tables.collect::<Option<_>>()?,
@@ -119,8 +133,8 @@ impl<'a> Snapshot<'a> {
         let labels: Vec<_> = self.tables.iter().map(|(label, _)| label).collect();
         let encoded: [_; SECTIONS] = [
             encode(&self.config)?,
-            encode(&(&self.roots, &self.distrusted, &self.intermediates))?,
-            encode(&(&self.inbound, &self.parent_authorization))?,
+            encode(&(&self.roots, &self.distrusted, &self.intermediates, &self.pool_roots))?,
+            encode(&(&self.inbound, &self.virtual_servers, &self.parent_authorization))?,
             encode(&self.lists)?,
             encode(&labels)?,
         ];
@@ -190,6 +204,8 @@ mod tests {
             distrusted: vec![b"distrusted"],
             intermediates: vec![b"intermediate"],
             inbound: vec![InboundKey { chain: vec![b"leaf".to_vec()], key: b"key".to_vec().into() }],
+            virtual_servers: vec![ServerKeys { certificates: Vec::new(), client_roots: vec![b"staff".to_vec()] }],
+            pool_roots: vec![Vec::new(), vec![b"backends".to_vec()]],
             parent_authorization: Some("Basic eDp5".to_owned().into()),
             lists: vec![ListStatus { name: "banks".into(), report: "{}".into() }],
             tables: vec![(TableLabel::List("banks".into()), &[1; 70]), (TableLabel::ParentExceptions, b"table")],

@@ -36,6 +36,8 @@ fn full(text: &str) -> FlowRecord {
         destination: Some("66.35.250.204:80".parse().unwrap()),
         requested: Some((text.into(), 80)),
         vlan: Some(12),
+        virtual_server: Some("shop".into()),
+        backend: Some("192.0.2.7:8080".parse().unwrap()),
         stack: Some("red".into()),
         action: Action::Inspect,
         rule: Some("staff".into()),

@@ -1,5 +1,6 @@
 //! From the command line and the files that it names to a snapshot.
 
+mod balancer;
 mod credentials;
 mod policy;
 mod roots;
@@ -69,6 +70,8 @@ pub fn compile(parsed: Parsed, revision: u64, tests: Tests, open: Open) -> Resul
     let mut credentials = blaming_files(&config, open, |open| credentials::load(&config.ca, open))?;
     credentials.streams = blaming_files(&config, open, |open| streams::load(&config, open))?;
     let inbound = blaming_files(&config, open, |open| secrets::inbound(&config, open))?;
+    let virtual_servers = blaming_files(&config, open, |open| balancer::server_keys(&config, open))?;
+    let pool_roots = blaming_files(&config, open, |open| balancer::pool_roots(&config, open))?;
     let parent_authorization = blaming_files(&config, open, |open| secrets::parent_authorization(&config, open))?;
     let catalog = policy::catalog(&config, open).map_err(located)?;
     let (lists, statuses) = policy::reports(&catalog)?;
@@ -78,6 +81,8 @@ pub fn compile(parsed: Parsed, revision: u64, tests: Tests, open: Open) -> Resul
         distrusted: trust.distrusted.iter().map(Vec::as_slice).collect(),
         intermediates: trust.intermediates.iter().map(Vec::as_slice).collect(),
         inbound,
+        virtual_servers,
+        pool_roots,
         parent_authorization,
         lists: statuses,
         ..catalog.snapshot(config)

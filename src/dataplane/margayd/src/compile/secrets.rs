@@ -37,9 +37,19 @@ pub fn parent_authorization(config: &Config, open: Open) -> Result<Option<Zeroiz
 }
 
 fn load(server: &Inbound, open: Open) -> Result<InboundKey, String> {
-    let passphrase = server.passphrase_file.as_ref().map(|path| with_file(open, "passphrase_file", path, text::secret));
+    unlock(&server.certificate, server.key.as_deref(), server.passphrase_file.as_deref(), open)
+}
+
+/// What the settings `certificate`, `key` and `passphrase_file` name.
+pub(super) fn unlock(
+    certificate: &Path,
+    key: Option<&Path>,
+    passphrase_file: Option<&Path>,
+    open: Open,
+) -> Result<InboundKey, String> {
+    let passphrase = passphrase_file.map(|path| with_file(open, "passphrase_file", path, text::secret));
     let passphrase = passphrase.transpose()?.unwrap_or_default();
-    identity(["certificate", "key"], &server.certificate, server.key.as_deref(), &passphrase, open)
+    identity(["certificate", "key"], certificate, key, &passphrase, open)
 }
 
 /// A chain and its key, which is in the certificate's file unless `key` names another. `settings` name the two.

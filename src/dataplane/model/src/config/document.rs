@@ -136,8 +136,9 @@ fn json_error(error: &serde_json::Error) -> ConfigError {
 
 /// Serde speaks of Rust's types, which mean nothing to an operator.
 fn plain_words(message: &str) -> String {
-    const WORDS: [(&str, &str); 11] = [
+    const WORDS: [(&str, &str); 12] = [
         ("expected u64", "expected a whole number"),
+        ("expected u8", "expected a whole number"),
         ("expected u16", "expected a whole number"),
         ("expected u32", "expected a whole number"),
         ("invalid type: ", "found "),

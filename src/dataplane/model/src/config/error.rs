@@ -5,8 +5,22 @@ use std::fmt::{self, Write};
 /// A setting or a problem may quote the file, which can hold anything.
 const MAX_SHOWN_CHARACTERS: usize = 240;
 const ARRAYS: &[&str] = &[
-    "rules", "lists", "entries", "tests", "inbound", "pairs", "stacks", "ports", "routes", "outputs", "loops",
+    "rules",
+    "lists",
+    "entries",
+    "tests",
+    "inbound",
+    "pairs",
+    "stacks",
+    "ports",
+    "routes",
+    "outputs",
+    "loops",
     "port_map",
+    "virtual_servers",
+    "certificates",
+    "pools",
+    "backends",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]

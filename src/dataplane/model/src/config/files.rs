@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, ServerCertificate};
 
 /// Comes before the SHA-256 of an uploaded file.
 pub const STORED: &str = "stored:";
@@ -23,6 +23,8 @@ pub struct NamedFile<'a> {
     pub section: &'static str,
     /// Of the table, if the section is an array.
     pub position: Option<usize>,
+    /// The array within that table which holds the setting, and the position there.
+    pub inner: Option<(&'static str, usize)>,
     pub key: &'static str,
     pub usage: FileUse,
     pub path: &'a Path,
@@ -60,10 +62,32 @@ impl Config {
             settings.push(("outputs", Some(at), "tls_certificate", Input, output.tls_certificate.as_slice()));
             settings.push(("outputs", Some(at), "tls_key", Input, output.tls_key.as_slice()));
         }
+        for (at, server) in self.virtual_servers.iter().enumerate() {
+            settings.push(("virtual_servers", Some(at), "client_ca", Input, server.client_ca.as_slice()));
+        }
+        for (at, pool) in self.pools.iter().enumerate() {
+            settings.push(("pools", Some(at), "tls_ca", Input, pool.tls_ca.as_slice()));
+        }
         let files = settings.into_iter().flat_map(|(section, position, key, usage, paths)| {
-            paths.iter().map(move |path| NamedFile { section, position, key, usage, path })
+            paths.iter().map(move |path| NamedFile { section, position, inner: None, key, usage, path })
         });
-        files.collect()
+        files.chain(self.server_certificates()).collect()
+    }
+
+    fn server_certificates(&self) -> Vec<NamedFile<'_>> {
+        let (section, usage, mut files) = ("virtual_servers", FileUse::Input, Vec::new());
+        for (at, server) in self.virtual_servers.iter().enumerate() {
+            for (inner_at, ServerCertificate { certificate, key, passphrase_file }) in
+                server.certificates.iter().enumerate()
+            {
+                let (position, inner) = (Some(at), Some(("certificates", inner_at)));
+                let paths = [Some(certificate), key.as_ref(), passphrase_file.as_ref()];
+                for (key, path) in ["certificate", "key", "passphrase_file"].into_iter().zip(paths) {
+                    files.extend(path.map(|path| NamedFile { section, position, inner, key, usage, path }));
+                }
+            }
+        }
+        files
     }
 
     pub(super) fn check_references(&self) -> Result<(), ConfigError> {
@@ -93,15 +117,16 @@ impl NamedFile<'_> {
 
     pub fn may_be_secret(&self) -> bool {
         self.usage == FileUse::Input
-            && ["ca", "parent", "inbound", "outputs"].contains(&self.section)
-            && self.key != "tls_ca"
+            && ["ca", "parent", "inbound", "outputs", "virtual_servers"].contains(&self.section)
+            && !["tls_ca", "client_ca"].contains(&self.key)
     }
 
     pub fn error(&self, problem: impl ToString) -> ConfigError {
-        match self.position {
-            Some(position) => ConfigError::new(&[self.section, &position.to_string(), self.key], problem),
-            None => ConfigError::new(&Vec::from_iter(self.section.split('.').chain([self.key])), problem),
-        }
+        let mut setting = Vec::from_iter(self.section.split('.').map(str::to_owned));
+        setting.extend(self.position.map(|position| position.to_string()));
+        setting.extend(self.inner.into_iter().flat_map(|(array, position)| [array.to_owned(), position.to_string()]));
+        setting.push(self.key.into());
+        ConfigError { setting, ..ConfigError::new(&[], problem) }
     }
 }
 
@@ -151,6 +176,12 @@ mod tests {
         assert!(schema["$defs"]["Tap"]["properties"]["file"]["x-file"].is_string());
         document["bridge"]["tap"] = json!({"file": "x"});
         expected.push("bridge.tap.file".into());
+        for (key, setting) in schema["$defs"]["ServerCertificate"]["properties"].as_object().unwrap() {
+            assert!(setting["x-file"].is_string());
+            expected.push(format!("virtual_servers.{key}"));
+        }
+        document["virtual_servers"][0]["certificates"] =
+            json!([{"certificate": "x", "key": "x", "passphrase_file": "x"}]);
         let config: Config = serde_json::from_value(document).unwrap();
         let mut listed: Vec<_> = config.files().iter().map(|file| format!("{}.{}", file.section, file.key)).collect();
         listed.sort();

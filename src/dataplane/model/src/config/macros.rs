@@ -2,9 +2,10 @@
 
 /// Declares a section, with each setting's default beside it.
 macro_rules! section {
-    ($name:ident { $($(#[$meta:meta])* $field:ident: $kind:ty = $default:expr,)* }) => {
+    ($(#[$outer:meta])* $name:ident { $($(#[$meta:meta])* $field:ident: $kind:ty = $default:expr,)* }) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(default, deny_unknown_fields)]
+        $(#[$outer])*
         pub struct $name {
             $($(#[$meta])* pub $field: $kind,)*
         }

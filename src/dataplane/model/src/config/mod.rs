@@ -3,6 +3,7 @@
 #[macro_use]
 mod macros;
 
+mod balancer;
 mod bridge;
 mod document;
 mod error;
@@ -19,6 +20,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod validate_balancer;
 mod validate_monitor;
 mod validate_policy;
 pub(crate) mod values;
@@ -31,6 +33,7 @@ use ipnet::IpNet;
 use margay_wire::name::Host;
 use serde::{Deserialize, Serialize};
 
+pub use balancer::*;
 pub use bridge::{Bridge, Driver, OnStop, PortPair, Quic, Responder, Tap, is_port_name};
 pub use error::ConfigError;
 pub use files::{FileUse, NamedFile, STORED, output_name, stored_name, without_rotation};
@@ -103,6 +106,10 @@ pub struct Config {
     pub tests: Vec<Test>,
     /// The organisation's own servers.
     pub inbound: Vec<Inbound>,
+    /// The services that this box publishes.
+    pub virtual_servers: Vec<VirtualServer>,
+    /// The backends of those services.
+    pub pools: Vec<Pool>,
 }
 
 impl Default for Config {
@@ -135,6 +142,8 @@ impl Default for Config {
             lists: Vec::new(),
             tests: Vec::new(),
             inbound: Vec::new(),
+            virtual_servers: Vec::new(),
+            pools: Vec::new(),
         }
     }
 }
@@ -207,6 +216,8 @@ section!(Tls {
     on_client_cert: OnClientCert = OnClientCert::Continue,
     /// What becomes of TLS that SMTP, IMAP or POP3 starts.
     starttls: Starttls = Starttls::Inspect,
+    /// The socket engine hands TLS 1.3 keys to the kernel, where it can take them.
+    kernel: bool = false,
 });
 
 section!(Forging {

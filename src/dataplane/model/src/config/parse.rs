@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::document::Document;
-use super::{Config, ConfigError, Inbound, List, Loop, MAX_BYTES, Output, PortMap, Rule, Test, validate};
+use super::{
+    Config, ConfigError, Inbound, List, Loop, MAX_BYTES, Output, Pool, PortMap, Rule, Test, VirtualServer, validate,
+};
 
 /// Two names less alike than this are not offered for each other.
 const LEAST_LIKENESS: f64 = 0.75;
@@ -80,6 +82,10 @@ pub(super) fn shape() -> Result<Value, ConfigError> {
     shape["mirror"]["port_map"] = json!(port_map);
     shape["outputs"] = json!([Output { port_map: port_map.clone(), ..Output::default() }]);
     shape["loops"] = json!([Loop { port_map, ..Loop::default() }]);
+    shape["virtual_servers"] = json!([VirtualServer { certificates: vec![Default::default()], ..Default::default() }]);
+    shape["virtual_servers"][0]["listen"] = "".into();
+    shape["pools"] = json!([Pool { backends: vec![Default::default()], ..Pool::default() }]);
+    shape["pools"][0]["backends"][0]["address"] = "".into();
     Ok(shape)
 }
 
@@ -113,7 +119,8 @@ fn check_tables(path: &[&str], given: &Value, default: &Value, defaults: &Value)
         let form = if may_be_text {
             "in [brackets]".into()
         } else {
-            format!("of sections, each under [[{}]]", path.join("."))
+            let keys = Vec::from_iter(path.iter().copied().filter(|key| key.parse::<usize>().is_err()));
+            format!("of sections, each under [[{}]]", keys.join("."))
         };
         return Err(ConfigError::new(path, format!("expected a list {form}")));
     };
@@ -145,7 +152,9 @@ fn nearest(name: &str, siblings: &Map<String, Value>, defaults: &Value) -> Optio
     let likeness = |setting: &str| strsim::jaro_winkler(&name, setting.rsplit('.').next().unwrap_or(setting));
     // These sections repeat names that more often mean another setting.
     let mut elsewhere = setting_names(defaults);
-    elsewhere.sort_by_key(|setting| ["stacks.", "outputs.", "loops."].iter().any(|it| setting.starts_with(it)));
+    elsewhere.sort_by_key(|setting| {
+        ["stacks.", "outputs.", "loops.", "virtual_servers.", "pools."].iter().any(|it| setting.starts_with(it))
+    });
     let (likeness, best) = beside
         .chain(elsewhere)
         .map(|setting| (likeness(&setting), setting))

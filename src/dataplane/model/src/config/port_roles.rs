@@ -22,6 +22,11 @@ impl Config {
             claims
                 .extend(stack.ports.iter().map(|port| traffic(&port.name, format!("a port of stack {}", stack.name))));
         }
+        each("virtual_servers", &self.virtual_servers, usize::MAX, |number, server| {
+            let is_shared = self.virtual_servers.iter().take(number - 1).any(|earlier| earlier.port == server.port);
+            let Some(port) = server.port.as_ref().filter(|_| !is_shared) else { return Ok(()) };
+            traffic(port, format!("the balancer port of virtual server {}", server.name)).add_to(&mut claims, "port")
+        })?;
         at_most(&["management", "ports"], self.management.ports.len(), MAX_MANAGEMENT_PORTS)?;
         for port in &self.management.ports {
             within(&["management"], traffic(port, "a management port".into()).add_to(&mut claims, "ports"))?;

@@ -20,6 +20,10 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("List", &["name"]),
     ("Test", &["expect"]),
     ("Inbound", &["destinations", "certificate"]),
+    ("VirtualServer", &["name", "listen"]),
+    ("ServerCertificate", &["certificate"]),
+    ("Pool", &["name"]),
+    ("Backend", &["address"]),
 ];
 
 impl Config {
@@ -56,6 +60,7 @@ impl Config {
             remove(section, "default");
         }
         remove(&mut schema["$defs"]["Bridge"]["properties"]["tap"], "default");
+        remove(&mut schema["$defs"]["Pool"]["properties"]["health"], "default");
         for key in ["from", "to"] {
             let port = &mut schema["$defs"]["PortMap"]["properties"][key];
             port["minimum"] = 1.into();

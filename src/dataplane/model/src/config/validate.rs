@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Config, ConfigError, FORMAT, values};
+use super::{Config, ConfigError, FORMAT, ServerKind, values};
 
 /// Every number, with its least and greatest value.
 pub(super) const RANGES: &[(&[&str], u64, u64)] = &[
@@ -51,6 +51,19 @@ pub(super) const RANGES: &[(&[&str], u64, u64)] = &[
     (&["loops", "hold_millis"], 100, 600_000),
     (&["loops", "heartbeat_millis"], 10, 10_000),
     (&["loops", "vlan"], 1, 4094),
+    (&["virtual_servers", "vlan"], 1, 4094),
+    (&["virtual_servers", "affinity_seconds"], 0, 86_400),
+    (&["virtual_servers", "cache_mib"], 1, 1 << 24),
+    (&["virtual_servers", "hsts_seconds"], 0, 3650 * 86_400),
+    (&["pools", "max_pending"], 1, 1_000_000),
+    (&["pools", "retries"], 0, 16),
+    (&["pools", "connect_millis"], 10, 600_000),
+    (&["pools", "backends", "weight"], 1, 1000),
+    (&["pools", "health", "interval_millis"], 10, 3_600_000),
+    (&["pools", "health", "timeout_millis"], 10, 600_000),
+    (&["pools", "health", "rise"], 1, 100),
+    (&["pools", "health", "fall"], 1, 100),
+    (&["pools", "health", "port"], 1, 65_535),
     (&["events", "file_mib"], 1, 1 << 20),
     (&["events", "disk_mib"], 1, 1 << 30),
     (&["events", "spool_mib"], 1, 1 << 30),
@@ -68,6 +81,7 @@ impl Config {
         self.check_files()?;
         self.check_monitor()?;
         self.check_policy()?;
+        self.check_balancer()?;
         self.check_references()?;
         numbers(&self.to_tree()?)?;
         self.check_node()?;
@@ -165,6 +179,17 @@ impl Config {
             }
             taken.push(("outputs", address));
         }
+        for (position, server) in self.virtual_servers.iter().enumerate() {
+            let address = server.listen;
+            if !server.enabled || server.kind == ServerKind::Dsr {
+                continue;
+            }
+            if let Some((other, _)) = taken.iter().find(|(_, other)| *other == address) {
+                let setting = ["virtual_servers", &position.to_string(), "listen"];
+                return Err(ConfigError::new(&setting, format!("{address} is already in {other}.listen")));
+            }
+            taken.push(("virtual_servers", address));
+        }
         Ok(())
     }
 
@@ -186,17 +211,18 @@ pub(super) fn numbers(tree: &Value) -> Result<(), ConfigError> {
         let problem = format!("format {format} is for a newer Margay; this release reads format {FORMAT}");
         return Err(ConfigError::new(&["format"], problem));
     }
-    for &(setting, least, most) in RANGES {
-        match (&tree[setting[0]], setting) {
-            (Value::Array(tables), &[array, key]) => {
-                for (position, table) in tables.iter().enumerate() {
-                    in_range(&[array, &position.to_string(), key], &table[key], least, most)?;
-                }
-            }
-            _ => in_range(setting, setting.iter().fold(tree, |tree, key| &tree[key]), least, most)?,
-        }
+    RANGES.iter().try_for_each(|&(keys, least, most)| all_in_range(&[], tree, keys, least, most))
+}
+
+/// Follows `keys` down from `table`, which is at `place`, into every table of each array on the way.
+fn all_in_range(place: &[&str], table: &Value, keys: &[&str], least: u64, most: u64) -> Result<(), ConfigError> {
+    let Some((&key, rest)) = keys.split_first() else { return in_range(place, table, least, most) };
+    match &table[key] {
+        Value::Array(tables) if !rest.is_empty() => tables.iter().enumerate().try_for_each(|(position, table)| {
+            all_in_range(&[place, &[key, &position.to_string()]].concat(), table, rest, least, most)
+        }),
+        value => all_in_range(&[place, &[key]].concat(), value, rest, least, most),
     }
-    Ok(())
 }
 
 fn in_range(setting: &[&str], value: &Value, least: u64, most: u64) -> Result<(), ConfigError> {

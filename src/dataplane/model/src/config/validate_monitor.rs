@@ -84,11 +84,16 @@ impl<'a> Names<'a> {
     }
 }
 
-fn check_name(key: &str, name: &str) -> Checked {
+pub(super) fn check_plain_name(key: &str, name: &str) -> Checked {
     let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_plain) {
         return refuse(key, format!("expected 1 to {MAX_NAME_BYTES} of a-z, 0-9, - and _, found {name:?}"));
     }
+    Ok(())
+}
+
+fn check_name(key: &str, name: &str) -> Checked {
+    check_plain_name(key, name)?;
     let problem = "pcap and capture are the names of the rotating file and of the on-demand capture";
     require(![PCAP_OUTPUT, CAPTURE_OUTPUT].contains(&name), key, problem)
 }
@@ -163,7 +168,7 @@ fn check_frames(client: Option<Mac>, origin: Option<Mac>, port_map: &[PortMap]) 
     check_port_map(port_map)
 }
 
-fn check_mac(key: &str, mac: Option<Mac>) -> Checked {
+pub(super) fn check_mac(key: &str, mac: Option<Mac>) -> Checked {
     match mac.filter(|mac| !mac.is_unicast()) {
         Some(mac) => {
             refuse(key, format!("found {mac}, expected one station's address: not all zeros, and an even first byte"))

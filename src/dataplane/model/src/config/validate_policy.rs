@@ -191,11 +191,14 @@ pub(super) fn require(holds: bool, key: &str, problem: &str) -> Checked {
     if holds { Ok(()) } else { refuse(key, problem) }
 }
 
-fn all_known(key: &str, names: &[String], known: &HashSet<&str>) -> Checked {
+pub(super) fn all_known(key: &str, names: &[String], known: &HashSet<&str>) -> Checked {
     let Some(name) = names.iter().find(|name| !known.contains(name.as_str())) else { return Ok(()) };
     let start: String = name.chars().take(MAX_NAME_BYTES).collect();
     let mut known = Vec::from_iter(known.iter().copied());
     known.sort_by_cached_key(|other| (strsim::levenshtein(&start.to_lowercase(), &other.to_lowercase()), *other));
+    if known.is_empty() {
+        return refuse(key, format!("{start:?} is unknown; none is declared"));
+    }
     refuse(key, format!("{start:?} is unknown; known, the nearest first: {}", known.join(", ")))
 }
 

@@ -59,6 +59,10 @@ pub(super) fn one<'de, D: Deserializer<'de>, T: Written>(input: D) -> Result<T, 
     Text::deserialize(input).map(|text| text.0)
 }
 
+pub(super) fn required<'de, D: Deserializer<'de>, T: Written + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+    if input.is_human_readable() { one(input) } else { T::deserialize(input) }
+}
+
 pub(super) fn optional<'de, D: Deserializer<'de>, T: Written + Deserialize<'de>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {

@@ -3,7 +3,7 @@
 //! These types borrow from the record and serialise straight into the output.
 
 use std::fmt::{self, Display};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use margay_wire::community_id::CommunityId;
 use serde::{Serialize, Serializer};
@@ -72,7 +72,7 @@ object!(Margay<'a> {
     mirror: Mirrored<'a>;
     closed_by: Party, fault: Party, bypassed_for: Reason, requested_host: &'a str, offered_protocols: &'a [String],
     origin_leg: Leg<'a>, forged: Certificate<'a>, list: &'a ListLine, observed: Observed,
-    revocation: RevocationStatus, stack: &'a str, loops: &'a [String]
+    revocation: RevocationStatus, stack: &'a str, loops: &'a [String], virtual_server: &'a str, backend: SocketAddr
 });
 object!(Observed { action: Action; breaks: Reason });
 object!(Mirrored<'a> { bytes: u64, lost_bytes: u64; outputs: Vec<Output<'a>> });
@@ -173,6 +173,8 @@ fn margay(record: &FlowRecord) -> Margay<'_> {
         worker: record.worker,
         stack: record.stack.as_deref(),
         ingress: record.ingress,
+        virtual_server: record.virtual_server.as_deref(),
+        backend: record.backend,
         advice: record.outcome.reason.advice(),
         notes: &record.notes,
         mirror: Mirrored {

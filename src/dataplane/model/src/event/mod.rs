@@ -34,6 +34,8 @@ pub enum Ingress {
     CaEndpoint,
     /// The packet engine.
     Bridge,
+    /// A virtual server that terminates TLS.
+    Balancer,
 }
 
 /// What was done with the flow.
@@ -93,6 +95,9 @@ pub struct FlowRecord {
     /// The name and port that an explicit-proxy client asked for, unless it gave an address.
     pub requested: Option<(String, u16)>,
     pub vlan: Option<u16>,
+    pub virtual_server: Option<Arc<str>>,
+    /// The backend that served it, or that was tried last.
+    pub backend: Option<SocketAddr>,
     pub action: Action,
     /// The name of the rule that decided.
     pub rule: Option<Arc<str>>,
@@ -134,6 +139,8 @@ impl FlowRecord {
             destination: None,
             requested: None,
             vlan: None,
+            virtual_server: None,
+            backend: None,
             action: Action::None,
             rule: None,
             list: None,

@@ -6,12 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use super::balancer::{BackendHealth, BackendLoad};
 use super::lesson::{Exemption, Lesson, Proof};
 use super::monitor::{CaptureFilter, OutputReport};
 use super::recorder::{CaptureOrder, CaptureProgress, StreamSetup};
+use super::staple::{Staple, StapleRequest};
 use crate::counters::Counters;
 use crate::event::{FlowId, FlowRecord};
-use crate::{Alarm, Config};
+use crate::{Alarm, Config, Sha256};
 
 pub const TICKET_SECRET_BYTES: usize = 64;
 /// The only names that a probe may ask for, because its leaf is signed by the real CA (RFC 6761).
@@ -41,6 +43,10 @@ pub enum ToWorker {
     TestOutput { request: u64, name: String, marker: String },
     /// Which flows the on-demand capture takes from now on, if one runs.
     Capture(Option<CaptureFilter>),
+    /// Verdicts that changed; on a new link, all of them, before the first `Snapshot`.
+    Health(Vec<BackendHealth>),
+    /// All that are to be stapled from now on.
+    Staples(Vec<Staple>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -71,6 +77,10 @@ pub enum FromWorker {
     CpuTime(Duration),
     /// Those that have counted something, or gone down or up, since the last report.
     Outputs(Vec<OutputReport>),
+    /// From the worker that runs the checks: first verdicts, and those that changed.
+    Health(Vec<BackendHealth>),
+    /// The backends whose load changed since the last report.
+    Load(Vec<BackendLoad>),
     OutputTested {
         request: u64,
         result: Result<(), String>,
@@ -92,6 +102,8 @@ pub enum ToService {
         id: u64,
         url: String,
     },
+    /// To the fetcher. Answered by `Staple`.
+    FetchStaple(StapleRequest),
     /// To the signer, before each `Configure`: what the credential files hold.
     Unlock {
         passphrase: Option<Zeroizing<String>>,
@@ -120,6 +132,8 @@ pub enum FromService {
     Report { counters: Counters, alarms: Vec<Alarm> },
     /// On success with one descriptor: a sealed file that holds the whole body.
     Downloaded { id: u64, result: Result<(), String> },
+    /// The OCSP response for the certificate with this hash.
+    Staple { leaf: Sha256, result: Result<Vec<u8>, String> },
     /// The JSON reply to `Authority`.
     Answered { id: u64, reply: String },
     /// From the signer, on each link and after each change: the reply that `status` would get.

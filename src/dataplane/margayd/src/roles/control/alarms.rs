@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 const QUIET: Duration = Duration::from_secs(60);
 const MAX_DETAIL_CHARACTERS: usize = 1000;
 /// These tell of a state and not of occurrences, so quiet does not end them.
-const STANDING: [AlarmKind; 13] = [
+const STANDING: [AlarmKind; 17] = [
+    AlarmKind::BackendDown,
+    AlarmKind::PoolDown,
+    AlarmKind::StapleStale,
+    AlarmKind::StreamingDown,
     AlarmKind::OutputDown,
     AlarmKind::MirrorPortChanged,
     AlarmKind::IpsDown,

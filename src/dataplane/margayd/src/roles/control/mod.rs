@@ -2,10 +2,12 @@
 
 mod alarms;
 mod authority;
+mod balancer;
 mod capture;
 mod downloads;
 mod errands;
 mod explanation;
+mod kernel_tls;
 mod learning;
 mod lessons;
 mod list_views;
@@ -22,7 +24,9 @@ mod request;
 mod request_size;
 mod revision;
 mod socket;
+mod staples;
 mod store;
+mod streaming;
 mod switch;
 mod tickets;
 
@@ -42,9 +46,11 @@ use mio::{Events, Poll, Token};
 
 use alarms::Alarms;
 use authority::Authorities;
+use balancer::Backends;
 use capture::Captures;
 use downloads::Downloads;
 use errands::{Errands, News, Opened};
+use kernel_tls::KernelTls;
 use lessons::Lessons;
 use managed::Managed;
 use outputs::Tallies;
@@ -55,6 +61,7 @@ use reload::Reloads;
 pub use request::Request;
 use revision::Revision;
 use socket::{ClientId, Socket};
+use staples::Staples;
 pub use store::Store;
 use switch::Switch;
 use tickets::TicketKeys;
@@ -92,10 +99,13 @@ struct Control<'a> {
     alarms: Alarms,
     totals: Counters,
     outputs: Tallies,
+    backends: Backends,
+    staples: Staples,
     /// As each worker last reported.
     open_flows: BTreeMap<u16, u64>,
     cpu_times: BTreeMap<u16, Duration>,
     status: Status,
+    kernel_tls: KernelTls,
     authorities: Authorities,
     /// The published roots, as PEM.
     authority: Option<Vec<u8>>,
@@ -143,9 +153,12 @@ impl<'a> Control<'a> {
             alarms: Alarms::default(),
             totals: Counters::default(),
             outputs: Tallies::default(),
+            backends: Backends::default(),
+            staples: Staples::default(),
             open_flows: BTreeMap::new(),
             cpu_times: BTreeMap::new(),
             status: Status::default(),
+            kernel_tls: KernelTls::default(),
             authorities: Authorities::default(),
             authority: None,
             openers: VecDeque::new(),
@@ -167,6 +180,7 @@ impl<'a> Control<'a> {
         while let Some(news) = self.errands.next_news() {
             self.act_on(news)?;
         }
+        self.kernel_tls.follow(&self.totals, Instant::now());
         let heard = self.peers.receive();
         let peers_spoke = !heard.is_empty();
         self.take_in(heard);
@@ -193,10 +207,14 @@ impl<'a> Control<'a> {
             }
             ToRole::Control(ToControl::Applied(result)) => self.applied(result)?,
             ToRole::Control(ToControl::Status(status)) => {
-                self.alarms.hold(AlarmKind::LinkDown, status.link_fault.clone(), Now::read()).into_iter().for_each(log);
+                let links = status.link_fault.iter().chain(status.balancer_faults.values()).cloned();
+                let links = links.reduce(|all, next| all + "; " + &next);
+                self.alarms.hold(AlarmKind::LinkDown, links, Now::read()).into_iter().for_each(log);
                 let changed = status.mirror_fault.clone();
                 self.alarms.hold(AlarmKind::MirrorPortChanged, changed, Now::read()).into_iter().for_each(log);
+                self.kernel_tls.note(status.kernel_tls.clone());
                 self.status = status;
+                self.watch_streaming();
             }
             ToRole::Control(ToControl::Ports(ports)) => self.list_ports(ports),
             ToRole::Control(ToControl::Authority { pem }) => self.authority = Some(pem),
@@ -213,14 +231,20 @@ impl<'a> Control<'a> {
             vec![ToWorker::TicketKeys(self.tickets.keys()), ToWorker::Decrypting(self.switch.is_decrypting)];
         preamble.extend(learning::messages(&self.lessons.exemptions()));
         preamble.push(ToWorker::Capture(self.captures.filter()));
+        preamble.push(ToWorker::Health(self.backends.verdicts()));
+        preamble.push(ToWorker::Staples(self.staples.all()));
         self.peers.attach(peer, link, &preamble, self.revision.as_deref())?;
         match peer.role {
             Role::Worker => {
                 self.open_flows.remove(&peer.index);
                 self.cpu_times.remove(&peer.index);
+                self.backends.forget_worker(peer.index);
                 self.outputs.keep_workers(|worker| worker != peer.index);
             }
-            Role::Fetcher => self.forget_downloads(),
+            Role::Fetcher => {
+                self.forget_downloads();
+                self.staples.hurry();
+            }
             Role::Signer => self.signer_left(),
             Role::Recorder => self.fail_capture("the recorder was restarted"),
             _ => {}
@@ -254,13 +278,14 @@ impl<'a> Control<'a> {
                 FromService::Downloaded { id, result } if role == Role::Fetcher => {
                     self.downloaded(id, result, fds.pop())
                 }
+                FromService::Staple { leaf, result } if role == Role::Fetcher => self.take_staple(leaf, result),
                 FromService::Answered { id, reply } if role == Role::Signer => self.signer_answered(id, &reply),
                 FromService::Authorities(status) if role == Role::Signer => {
                     self.take_listing(&serde_json::from_str(&status).unwrap_or_default());
                 }
                 FromService::StreamFaults(faults) if role == Role::Recorder => self.outputs.note_stream_faults(faults),
                 FromService::Capture(progress) if role == Role::Recorder => self.capture_progressed(progress),
-                FromService::StreamFaults(_) | FromService::Capture(_) => {}
+                FromService::StreamFaults(_) | FromService::Capture(_) | FromService::Staple { .. } => {}
                 FromService::Downloaded { .. } | FromService::Answered { .. } | FromService::Authorities(_) => {}
             }
         }
@@ -277,6 +302,8 @@ impl<'a> Control<'a> {
                 FromWorker::FlowEnded { request, found } => self.queries.note_ended(request, worker, found),
                 FromWorker::Lessons(lessons) => self.learn(worker, lessons),
                 FromWorker::Outputs(reports) => reports.into_iter().for_each(|it| self.outputs.note(worker, it)),
+                FromWorker::Health(reports) => self.take_verdicts(reports),
+                FromWorker::Load(loads) => loads.iter().for_each(|load| self.backends.note_load(worker, load)),
                 FromWorker::OutputTested { request, result } => self.queries.note_tested(request, worker, result),
             }
         }
@@ -290,6 +317,7 @@ impl<'a> Control<'a> {
         self.keep_lists_fresh(now);
         self.tend_managed(now.instant);
         self.tend_exemptions(now);
+        self.tend_staples(now);
         self.tend_capture(now.instant);
         self.tend_authorities(now.instant);
         self.alarms.expire(now.instant).into_iter().for_each(log);

@@ -28,6 +28,7 @@ impl Control<'_> {
                 None
             }
             Request::Outputs {} => Some(self.list_outputs()),
+            Request::Balancer {} => Some(self.describe_balancer()),
             Request::TestOutput { name } => self.test_output(client, name).err().map(refusal),
             Request::CaptureStart(asked) => self.start_capture(client, asked),
             Request::CaptureStop {} => self.stop_capture(client),
@@ -140,6 +141,7 @@ impl Control<'_> {
             "draining": self.status.draining,
             "roles": Vec::from_iter(self.status.roles.iter().map(describe)),
             "listeners": self.status.listeners,
+            "kernel_tls": self.kernel_tls.describe(self.revision.as_ref().map(|it| &it.config), &self.totals),
         }))
     }
 

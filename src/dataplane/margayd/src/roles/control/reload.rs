@@ -199,10 +199,13 @@ impl Control<'_> {
         self.peers.configure_all(&revision);
         self.follow_lists(&revision);
         self.outputs.follow(&revision.config);
+        self.follow_pools(&revision.config);
+        self.follow_staples(&revision);
         self.lessons.configure(&revision.config.pinning);
         self.share_exemptions();
         if self.revision.replace(Arc::new(revision)).is_none() {
             self.parent.send(&FromRole::Ready);
         }
+        self.share_sites();
     }
 }

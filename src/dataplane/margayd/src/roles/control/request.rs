@@ -31,6 +31,8 @@ pub enum Request {
     Ports {},
     /// Each output and loop, with its state and its totals
     Outputs {},
+    /// Each virtual server and pool, with the health and the load of its backends
+    Balancer {},
     /// Send a made-up HTTP flow to an output, or through a loop
     TestOutput { name: String },
     /// The latest on-demand capture

@@ -1,5 +1,6 @@
 //! The ways in which a new configuration reveals more than the one in force. In doubt, a change is sensitive.
 
+mod balancer;
 mod bridge;
 mod outputs;
 mod protection;
@@ -24,6 +25,7 @@ pub fn changes(old: &Config, snapshot: &[u8]) -> Result<Vec<String>, String> {
     found.extend(routing::widenings(&before, &after));
     found.extend(skipping::weakenings(&before, &after));
     found.extend(bridge::widenings(&old.bridge.tap, &new.config.bridge.tap));
+    found.extend(balancer::widenings(old, &new.config));
     found.extend(protection::weakenings(&before, &after, &new));
     found.extend(weakened_tests(&old.tests, &new.config.tests));
     let (was, is) = (&old.parent, &new.config.parent);
@@ -43,6 +45,7 @@ pub fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
     let mut withheld = outputs::withhold(restored, undone);
     withheld.extend(bridge::withhold(restored, undone));
     withheld.extend(routing::withhold(restored, undone));
+    withheld.extend(balancer::withhold(restored, undone));
     withheld
 }
 

@@ -120,7 +120,7 @@ fn is_raised(old_cap: Option<u64>, new_cap: Option<u64>) -> bool {
     new_cap.unwrap_or(u64::MAX) > old_cap.unwrap_or(u64::MAX)
 }
 
-fn those_that_hold<const COUNT: usize>(findings: [(bool, String); COUNT]) -> impl Iterator<Item = String> {
+pub(super) fn those_that_hold<const COUNT: usize>(findings: [(bool, String); COUNT]) -> impl Iterator<Item = String> {
     findings.into_iter().filter_map(|(holds, finding)| holds.then_some(finding))
 }
 

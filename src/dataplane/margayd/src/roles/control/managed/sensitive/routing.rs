@@ -56,13 +56,13 @@ pub(super) fn withhold(restored: &mut Value, undone: &Value) -> Vec<String> {
     withheld
 }
 
-fn outputs_with_groups(document: &Value) -> Vec<(Value, Value)> {
+pub(super) fn outputs_with_groups(document: &Value) -> Vec<(Value, Value)> {
     let tables = ["outputs", "loops"].into_iter().filter_map(|section| document[section].as_array()).flatten();
     let built_in = [PCAP_OUTPUT, CAPTURE_OUTPUT].map(|name| (name.into(), Value::Null));
     built_in.into_iter().chain(tables.map(|table| (table["name"].clone(), table["group"].clone()))).collect()
 }
 
-fn fed_by<'a>(rule: &Value, outputs: &'a [(Value, Value)]) -> Vec<&'a Value> {
+pub(super) fn fed_by<'a>(rule: &Value, outputs: &'a [(Value, Value)]) -> Vec<&'a Value> {
     let is_fed = |name, group| rule["outputs"].as_array().is_none_or(|all| all.contains(name) || all.contains(group));
     outputs.iter().filter(|(name, group)| is_fed(name, group)).map(|(name, _)| name).collect()
 }
@@ -99,7 +99,7 @@ fn inspects(it: &Placed) -> bool {
     it.rule.action == Some(Verdict::Inspect)
 }
 
-fn switched_on(config: &Config) -> impl Iterator<Item = &str> {
+pub(super) fn switched_on(config: &Config) -> impl Iterator<Item = &str> {
     let outputs = config.outputs.iter().filter(|it| it.enabled).map(|it| it.name.as_str());
     let loops = config.loops.iter().filter(|it| it.enabled).map(|it| it.name.as_str());
     config.mirror.pcap.iter().map(|_| PCAP_OUTPUT).chain([CAPTURE_OUTPUT]).chain(outputs).chain(loops)
