@@ -47,7 +47,6 @@ section!(VirtualServer {
     /// DSR: unused addresses on that network, one for each family, from which backends are found and checked.
     #[serde(deserialize_with = "values::list")]
     #[schemars(with = "Vec<String>")]
-    #[schemars(with = "Vec<String>")]
     sources: Vec<IpAddr> = Vec::new(),
     /// DSR: a client stays with its backend for this long after its last connection. 0 is off.
     affinity_seconds: u32 = 0,
