@@ -45,7 +45,7 @@ v4=0a0000010a000002
 v6=$(printf 'fd%030d' 1 2)
 seed tcp_header syn "$(hex "$syn")"
 seed tcp_header sack "$(hex c00000500000000100000002 8010ffff00000000 0101050a0000000300000004)"
-for target in frame hook; do
+for target in dsr frame hook; do
     seed $target v4 "$(hex $macs 81000007 0800 4500003c0000400040060000 $v4 $syn)"
     seed $target v6 "$(hex $macs 86dd 6000000000302c40 "$v6" 0600000000000001 $syn)"
     seed $target icmp "$(hex $macs 0800 450000380000000040010000 $v4 0304000000000500 \
@@ -53,6 +53,12 @@ for target in frame hook; do
     seed $target arp "$(hex $macs 0806 0001080006040001 020000000002 0a000001 000000000000 0a000002)"
     seed $target solicitation "$(hex $macs 86dd 6000000000183aff "$v6" 8700000000000000 "${v6:32}")"
 done
+seed dsr fragments "$(hex $macs 0800 4500001c0001000140110000 $v4 0000000000000000 a5 \
+    $macs 0800 4500001c0001200040110000 $v4 c000005000100000)"
+seed dsr error "$(hex $macs 0800 450000380000000040010000 $v4 0304000000000500 \
+    450005dc0000400040060000 0a0000020a000001 0050c00000000001)"
+seed dsr tarpit "$(hex $macs 0800 4500003c0000400040060000 0a0000030a000002 $syn)"
+seed dsr check "$(hex $macs 0800 450000280000400040060000 0a0000020a000009 0050c000 0000000100000001 5012ffff00000000)"
 seed hook request 'GET /1k?a HTTP/1.0\r\nConnection: keep-alive\r\nContent-Length: 0\r\n\r\n'
 
 seed config toml 'workers = 2\n[proxy]\nlisten = ["127.0.0.1:3128"]\nclients = ["10.0.0.0/8"]\n' \
