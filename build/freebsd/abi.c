@@ -9,10 +9,14 @@
 #include <sys/jail.h>
 #include <sys/socket.h>
 #include <sys/sockio.h>
+#include <sys/ktls.h>
+
+#include <crypto/cryptodev.h>
 
 #include <net/if.h>
 #include <net/netmap.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <net/pfvar.h>
 
 #include <fcntl.h>
@@ -28,6 +32,27 @@ EQUAL(__FreeBSD_version / 100000, 15);
 
 /* src/dataplane/os/src/drive.rs */
 EQUAL(DIOCGFLUSH, 0x20006487);
+
+/* src/dataplane/os/src/ktls/freebsd.rs */
+EQUAL(TLS_SET_RECORD_TYPE, 1);
+EQUAL(TLS_GET_RECORD, 2);
+EQUAL(TCP_TXTLS_ENABLE, 39);
+EQUAL(TCP_RXTLS_ENABLE, 41);
+EQUAL(CRYPTO_AES_NIST_GCM_16, 25);
+EQUAL(CRYPTO_CHACHA20_POLY1305, 41);
+EQUAL(TLS_MAJOR_VER_ONE, 3);
+EQUAL(TLS_MINOR_VER_THREE, 4);
+EQUAL(sizeof(struct tls_enable), 64);
+FIELD(struct tls_enable, cipher_key, 0, 8);
+FIELD(struct tls_enable, iv, 8, 8);
+FIELD(struct tls_enable, cipher_algorithm, 24, 4);
+FIELD(struct tls_enable, cipher_key_len, 28, 4);
+FIELD(struct tls_enable, iv_len, 32, 4);
+FIELD(struct tls_enable, tls_vmajor, 48, 1);
+FIELD(struct tls_enable, tls_vminor, 49, 1);
+FIELD(struct tls_enable, rec_seq, 50, 8);
+FIELD(struct tls_get_record, tls_type, 0, 1);
+_Static_assert(CMSG_SPACE(sizeof(struct tls_get_record)) <= sizeof(struct cmsghdr) + 16, "Control is too small");
 
 /* src/dataplane/os/src/net/freebsd.rs */
 EQUAL(sizeof(struct pfioc_natlook), 76);

@@ -1,19 +1,32 @@
-"""A new box is put to work and upgraded, and then gets a release whose dataplane is broken."""
+"""A new box is put to work and upgraded, gets a release whose dataplane is broken, and then uses kernel TLS."""
 
 import hashlib
 import socket
+
+import pytest
 
 from lab import frames, guest_disk
 from lab.drafting import ok, put_in_force, rule
 from lab.guest import BOOT_DEADLINE
 from lab.guest_keys import all_keys
+from lab.guest_services import FILM, Services
 from lab.guest_traffic import TRANSPARENT_PORT
+from lab.peers import PeerError
 
 EXTRA_BYTES = 2 << 30
 OPERATOR = {"name": "olive", "password": "another long password"}
 # The privileged ports, and those of Margay's own programs.
 SCANNED_PORTS = (*range(1, 1024), 3128, TRANSPARENT_PORT, 5355, 5432, 8000, 8080, 8443)
 PORT_UNREACHABLE = b"\x03\x03"
+CIPHERS = ("TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256")
+# One for each direction of each leg that has TLS.
+KEYS_PER_FLOW = {"intercepted": 4, "terminated": 2}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def services(guest, traffic):
+    with Services(guest, traffic) as services:
+        yield services
 
 
 def test_a_fresh_image_takes_an_address_and_shows_the_way_in(guest):
@@ -116,6 +129,59 @@ def test_the_fallback_kept_them_too(guest, traffic, notes):
 def test_two_fresh_boots_share_no_key(notes):
     ours, theirs = notes["keys of the upgraded box"], notes["keys of the unlucky box"]
     assert len({*ours.values(), *theirs.values()}) == 2 * len(ours)
+
+
+def test_nginx_streams_through_the_kernel(services):
+    services.publish()
+    before = services.kernel_tls(lambda now: now["streaming"] != "off", "the stream server")
+    assert before["available"] and before["engine"] == "off"
+    assert services.fetch_film() == FILM
+    assert services.wait_keys_taken(1, before)["counters"] != before["counters"]
+    services.kernel_tls(lambda now: now["streaming"] == "kernel", "the stream's path")
+
+
+def test_the_engine_hands_its_keys_to_the_kernel(services):
+    services.hand_keys_to_kernel()
+    status = services.kernel_tls(lambda now: now["engine"] != "off", "the setting")
+    for door, keys in KEYS_PER_FLOW.items():
+        for cipher in CIPHERS:
+            with services.steerable(door, cipher) as client:
+                for piece in (b"small", FILM[:50_000], FILM[50_000:100_000]):
+                    client.send(piece)
+                    assert client.recv_exactly(len(piece)) == piece
+                client.close_notify()
+                assert client.recv() == b""
+            status = services.wait_keys_taken(keys, status)
+    services.kernel_tls(lambda now: now["engine"] == "kernel", "the engine's path")
+
+
+def test_truncation_stays_visible_through_the_kernel(services):
+    with services.connect("intercepted") as client:
+        assert client.echoes()
+        client.send(b"cut")
+        assert (client.recv_all(), client.ending) == (b"", "fin")
+    with services.connect("intercepted") as client:
+        assert client.echoes()
+        client.fin()
+        assert services.origin.visits[-1].wait_done().ending == "fin"
+
+
+@pytest.mark.parametrize("door", KEYS_PER_FLOW)
+def test_a_key_update_is_refused_with_an_alert(guest, services, door):
+    def refusals(page):
+        return page["reasons"].get("key_update_refused", 0)
+
+    before = refusals(guest.get("/counters"))
+    for requested in (False, True):
+        with services.steerable(door, CIPHERS[0]) as client:
+            client.send(b"before")
+            assert client.recv_exactly(6) == b"before"
+            client.update_keys(requested)
+            with pytest.raises(PeerError, match="alert internal error"):
+                client.recv()
+        if door == "intercepted":
+            assert services.origin.visits[-1].wait_done().ending == "TLSV1_ALERT_INTERNAL_ERROR"
+    guest.wait_api("/counters", lambda page: refusals(page) == before + 2, "both refusals to be counted")
 
 
 def open_ports(segment, address, ports, pinged=None):

@@ -8,7 +8,7 @@ use margay_model::event::{Action, FlowRecord, Ingress};
 use margay_model::{Config, Failure, Now, Side, Sides};
 use margay_tls::Identity;
 
-use crate::phase::{Connecting, Negotiating, Phase, Publishing};
+use crate::phase::{Connecting, Negotiating, Phase, Publishing, Terminating};
 use crate::turn::{Facts, Turn};
 use crate::{Closing, Driver, Settings, Shared};
 
@@ -29,6 +29,10 @@ pub struct Context<'a> {
 pub enum Input<'a> {
     /// The bytes are in the buffer from [`HEADROOM`] on. The flow may overwrite all of it.
     Data(Side, &'a mut [u8]),
+    /// The kernel has opened records of this content type; see [`Driver::hand_over`].
+    Opened(Side, u8, &'a [u8]),
+    /// It has met one that it cannot open, and reads no further.
+    NotOpened(Side),
     /// The engine has moved this many bytes from that side itself; see [`Flow::is_opaque`].
     Spliced(Side, usize),
     /// The side closed its stream.
@@ -57,6 +61,7 @@ impl Flow {
         let turn = &mut Turn::new(&mut facts, context);
         let phase = match (turn.record().ingress, turn.record().destination) {
             (Ingress::CaEndpoint, _) => Publishing::start(turn, &[]),
+            (Ingress::Balancer, _) => Terminating::start(turn),
             (Ingress::Proxy, _) | (_, None) => Negotiating::start(turn),
             (_, Some(_)) => Connecting::redirected(turn),
         };
@@ -92,8 +97,12 @@ impl Flow {
 
     /// Whether ending the flow would lose nothing that has been carried or computed.
     pub fn has_not_started(&self) -> bool {
-        matches!(self.phase, Phase::Negotiating(_) | Phase::Connecting(_) | Phase::Opening(_) | Phase::Publishing(_))
-            && self.facts.record.bytes == Sides::default()
+        let is_early = match &self.phase {
+            Phase::Negotiating(_) | Phase::Connecting(_) | Phase::Opening(_) | Phase::Publishing(_) => true,
+            Phase::Terminating(phase) => phase.awaits_hello(),
+            _ => false,
+        };
+        is_early && self.facts.record.bytes == Sides::default()
     }
 
     /// Whether the flow has no more need to see its bytes.

@@ -5,6 +5,7 @@ pub mod control;
 #[cfg(target_os = "freebsd")]
 pub mod drive;
 mod folder;
+pub mod ktls;
 mod link;
 pub mod links;
 pub mod net;

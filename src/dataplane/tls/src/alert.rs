@@ -83,7 +83,7 @@ impl Alert {
         [crate::record::ALERT, 3, 3, 0, 2, level, description]
     }
 
-    pub(crate) fn message(self) -> [u8; 2] {
+    pub fn message(self) -> [u8; 2] {
         [if self == Alert::CLOSE_NOTIFY { 1 } else { 2 }, self.0]
     }
 }

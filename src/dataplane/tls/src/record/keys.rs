@@ -21,6 +21,15 @@ pub struct TrafficKeys {
     pub sequence: u64,
 }
 
+/// What another record layer needs to carry on.
+pub struct ExportedKeys {
+    pub suite: Suite,
+    /// A shorter key is at the start.
+    pub key: Zeroizing<[u8; 32]>,
+    pub iv: [u8; aead::NONCE_LEN],
+    pub sequence: u64,
+}
+
 impl Suite {
     pub fn from_id(id: [u8; 2]) -> Option<Suite> {
         match id {
@@ -60,6 +69,13 @@ impl TrafficKeys {
         expand_label(&hkdf::Prk::new_less_safe(self.suite.algorithms().1, &self.secret), b"traffic upd", &mut next)?;
         *self = TrafficKeys::new(self.suite, next)?;
         Ok(())
+    }
+
+    pub fn export(&self) -> Option<ExportedKeys> {
+        let (cipher, hash) = self.suite.algorithms();
+        let mut key = Zeroizing::new([0; 32]);
+        expand_label(&hkdf::Prk::new_less_safe(hash, &self.secret), b"key", &mut key[..cipher.key_len()]).ok()?;
+        Some(ExportedKeys { suite: self.suite, key, iv: self.iv, sequence: self.sequence })
     }
 
     /// The key, and the nonce of the next record.

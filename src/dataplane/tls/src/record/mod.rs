@@ -4,9 +4,9 @@ mod keys;
 mod opener;
 mod sealer;
 
-pub use keys::Suite;
+pub use keys::{ExportedKeys, Suite};
 pub use opener::Opener;
-pub use sealer::Sealer;
+pub use sealer::{KernelSealer, Sealer};
 
 use crate::Alert;
 
@@ -23,6 +23,13 @@ pub(crate) const HANDSHAKE: u8 = 22;
 pub(crate) const APPLICATION_DATA: u8 = 23;
 pub(crate) const NEW_SESSION_TICKET: u8 = 4;
 const KEY_UPDATE: u8 = 24;
+
+/// One direction of a leg.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    Sealing,
+    Opening,
+}
 
 /// What a record held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +48,8 @@ pub enum RecordError {
     /// The alert to answer with, and what was wrong.
     Bad(Alert, &'static str),
     Renegotiation,
+    /// A key that the kernel has would have to be replaced, and why.
+    KeyUpdate(&'static str),
 }
 
 /// The length of the record that `bytes` start with, header included, if all of it is there.

@@ -5,14 +5,15 @@ use ring::aead::Aad;
 use ring::error::Unspecified;
 use zeroize::Zeroizing;
 
-use super::keys::{Suite, TrafficKeys};
+use super::keys::{ExportedKeys, Suite, TrafficKeys};
 use super::{
     ALERT, APPLICATION_DATA, Content, HANDSHAKE, HEADER, KEY_UPDATE, MAX_PLAINTEXT, NEW_SESSION_TICKET, RecordError,
 };
 use crate::Alert;
 
 pub struct Opener {
-    keys: TrafficKeys,
+    /// None once the kernel has them.
+    keys: Option<TrafficKeys>,
     peer: Side,
     message: Message,
     update_requested: bool,
@@ -30,12 +31,13 @@ const BETWEEN_MESSAGES: Message = Message::Header { bytes: [0; 4], filled: 0 };
 
 impl Opener {
     pub fn new(suite: Suite, secret: Zeroizing<Vec<u8>>, peer: Side) -> Result<Opener, Unspecified> {
-        Ok(Opener { keys: TrafficKeys::new(suite, secret)?, peer, message: BETWEEN_MESSAGES, update_requested: false })
+        let keys = Some(TrafficKeys::new(suite, secret)?);
+        Ok(Opener { keys, peer, message: BETWEEN_MESSAGES, update_requested: false })
     }
 
     #[cfg(test)]
     pub(super) fn at_sequence(mut self, sequence: u64) -> Opener {
-        self.keys.sequence = sequence;
+        self.keys.as_mut().unwrap().sequence = sequence;
         self
     }
 
@@ -44,18 +46,23 @@ impl Opener {
         let Some(&header @ [APPLICATION_DATA, ..]) = buffer.get(start..).and_then(<[u8]>::first_chunk::<HEADER>) else {
             return Err(unexpected("an unprotected record"));
         };
-        let inner = (self.keys.next_record())
+        let inner = (self.keys.as_mut().ok_or(Unspecified).and_then(TrafficKeys::next_record))
             .and_then(|(key, nonce)| key.open_within(nonce, Aad::from(header), &mut buffer[HEADER..], start..))
             .map_err(|_| RecordError::Bad(Alert::BAD_RECORD_MAC, "a record that does not decrypt"))?;
         if inner.len() > MAX_PLAINTEXT + 1 {
             return Err(RecordError::Bad(Alert::RECORD_OVERFLOW, "plaintext over the size limit"));
         }
         let length = inner.iter().rposition(|&byte| byte != 0).ok_or(unexpected("a record without a type"))?;
-        match (inner[length], &inner[..length]) {
-            (HANDSHAKE, content @ [_, ..]) => self.read_messages(content),
+        self.interpret(inner[length], &inner[..length])
+    }
+
+    /// What an opened record means.
+    pub fn interpret(&mut self, content_type: u8, content: &[u8]) -> Result<Content, RecordError> {
+        match (content_type, content) {
+            (HANDSHAKE, [_, ..]) => self.read_messages(content),
             _ if self.message != BETWEEN_MESSAGES => Err(unexpected("a record inside a handshake message")),
             (APPLICATION_DATA, []) => Ok(Content::Nothing),
-            (APPLICATION_DATA, _) => Ok(Content::Data(length)),
+            (APPLICATION_DATA, _) => Ok(Content::Data(content.len())),
             (ALERT, &[_, code]) => Ok(match Alert(code) {
                 Alert::CLOSE_NOTIFY => Content::CloseNotify,
                 Alert::USER_CANCELED => Content::Nothing,
@@ -64,6 +71,15 @@ impl Opener {
             (ALERT, _) => Err(RecordError::Bad(Alert::DECODE_ERROR, "a malformed alert")),
             _ => Err(unexpected("a record of an unexpected type")),
         }
+    }
+
+    pub fn export(&self) -> Option<ExportedKeys> {
+        self.keys.as_ref()?.export()
+    }
+
+    /// From here on it only interprets.
+    pub fn forget_keys(&mut self) {
+        self.keys = None;
     }
 
     /// Whether the peer has asked for a KeyUpdate since the last call.
@@ -91,7 +107,8 @@ impl Opener {
                     return Err(RecordError::Bad(Alert::ILLEGAL_PARAMETER, "a malformed KeyUpdate"));
                 }
                 Message::KeyUpdate => {
-                    self.keys.update().map_err(|_| RecordError::Bad(Alert::INTERNAL_ERROR, "no next key"))?;
+                    let keys = self.keys.as_mut().ok_or(RecordError::KeyUpdate("the peer changed its key"))?;
+                    keys.update().map_err(|_| RecordError::Bad(Alert::INTERNAL_ERROR, "no next key"))?;
                     self.update_requested |= byte == 1;
                     self.message = BETWEEN_MESSAGES;
                     return Ok(Content::Nothing);

@@ -4,15 +4,24 @@ use ring::aead::Aad;
 use ring::error::Unspecified;
 use zeroize::Zeroizing;
 
-use super::keys::{Suite, TrafficKeys};
+use super::keys::{ExportedKeys, Suite, TrafficKeys};
 use super::{ALERT, APPLICATION_DATA, HANDSHAKE, HEADER, KEY_UPDATE, MAX_PLAINTEXT, OVERHEAD};
 use crate::Alert;
 
 /// RFC 8446 allows AES-GCM 2^24.5 full records under one key.
 pub(super) const RECORDS_PER_KEY: u64 = 1 << 23;
+/// A record also costs a block for its tag, and at most one for its type.
+const BYTES_BESIDE_DATA: usize = 32;
 
 pub struct Sealer {
     keys: TrafficKeys,
+    update_requested: bool,
+}
+
+/// Stands in for a sealer whose key the kernel has, and keeps to that key's limit.
+pub struct KernelSealer {
+    /// The limit is one on cipher blocks, so small records are not counted as full ones.
+    bytes_left: u64,
     update_requested: bool,
 }
 
@@ -31,6 +40,16 @@ impl Sealer {
 
     pub fn owes_update(&self) -> bool {
         self.update_requested || self.keys.sequence >= RECORDS_PER_KEY
+    }
+
+    /// None while an update is owed, which the kernel could not make.
+    pub fn export(&self) -> Option<ExportedKeys> {
+        if self.owes_update() { None } else { self.keys.export() }
+    }
+
+    pub fn successor(&self) -> KernelSealer {
+        let bytes_left = RECORDS_PER_KEY.saturating_sub(self.keys.sequence) * MAX_PLAINTEXT as u64;
+        KernelSealer { bytes_left, update_requested: false }
     }
 
     /// Turns `record`, which is plaintext with room for the header before it and the type and tag behind it, into
@@ -73,5 +92,25 @@ impl Sealer {
         let (key, nonce) = self.keys.next_record()?;
         tag.copy_from_slice(key.seal_in_place_separate_tag(nonce, Aad::from(*header), inner)?.as_ref());
         Ok(())
+    }
+}
+
+impl KernelSealer {
+    pub fn request_update(&mut self) {
+        self.update_requested = true;
+    }
+
+    /// Counts `plaintext`, and passes it on as it is.
+    pub fn seal(&mut self, plaintext: &[u8], out: &mut Vec<u8>) {
+        self.bytes_left = self.bytes_left.saturating_sub((plaintext.len() + BYTES_BESIDE_DATA) as u64);
+        out.extend_from_slice(plaintext);
+    }
+
+    pub fn why_spent(&self) -> Option<&'static str> {
+        match self {
+            KernelSealer { update_requested: true, .. } => Some("the peer asked for a new key"),
+            KernelSealer { bytes_left: 0, .. } => Some("the key has sealed as much as is safe"),
+            _ => None,
+        }
     }
 }

@@ -79,6 +79,32 @@ fn keys_are_updated_before_their_limit() {
     assert!(!sealer.owes_update() && !opener.take_update_request());
 }
 
+#[test]
+fn a_key_in_the_kernel_is_spent_at_the_same_limit() {
+    let (mut sealer, _) = pair(RECORDS_PER_KEY - 2);
+    assert_eq!(sealer.export().unwrap().sequence, RECORDS_PER_KEY - 2);
+    let (mut successor, mut stream) = (sealer.successor(), Vec::new());
+    (0..100).for_each(|_| successor.seal(b"small", &mut stream));
+    successor.seal(&[1; MAX_PLAINTEXT], &mut stream);
+    assert_eq!(successor.why_spent(), None);
+    successor.seal(&[1; MAX_PLAINTEXT], &mut stream);
+    assert!(successor.why_spent().is_some());
+    sealer.request_update();
+    assert!(sealer.export().is_none());
+}
+
+#[test]
+fn a_message_may_span_the_hand_over_to_the_kernel_but_no_key_update_follows_it() {
+    let (mut sealer, mut opener) = pair(0);
+    let mut stream = Vec::new();
+    sealer.append(HANDSHAKE, &[NEW_SESSION_TICKET, 0, 0], &mut stream).unwrap();
+    open_all(&mut opener, &stream).unwrap();
+    assert_eq!(opener.export().unwrap().sequence, 1);
+    opener.forget_keys();
+    assert_eq!(opener.interpret(HANDSHAKE, &[1, 9]), Ok(Content::Ticket));
+    assert!(matches!(opener.interpret(HANDSHAKE, &[KEY_UPDATE, 0, 0, 1, 0]), Err(RecordError::KeyUpdate(_))));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 

@@ -16,5 +16,6 @@ while new=$(aliases | grep -vxF -e "$tried"); do
     tried="$tried
 $new"
 done
-# The kernel does not load this one for a process without privileges.
+# The kernel does not load TLS for a process without privileges, and a worker should not wait for a cipher.
 modprobe tls
+modprobe --quiet --all crypto-gcm crypto-rfc7539 crypto-chacha20 crypto-poly1305 || true

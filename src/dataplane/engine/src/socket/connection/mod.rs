@@ -82,6 +82,7 @@ impl Connection {
             reaching: None,
             chain: None,
             tapped: Tapped::default(),
+            lease: None,
         };
         let flow =
             with_context(&mut wires, around.services, around.now, |context| Flow::start(record, settings, context));
@@ -99,7 +100,9 @@ impl Connection {
 
     pub fn is_inspected(&self) -> bool {
         let record = self.flow.record();
-        record.action == Action::Inspect && record.ingress != Ingress::SelfTest
+        let is_private =
+            record.ingress == Ingress::Balancer && self.wires.chain.is_none() && self.wires.tapped.is_empty();
+        record.action == Action::Inspect && record.ingress != Ingress::SelfTest && !is_private
     }
 
     pub fn is_bridged(&self) -> bool {
@@ -208,6 +211,8 @@ impl Connection {
         let buffer = &mut around.network.buffer[..end];
         let input = match stream.read(&mut buffer[HEADROOM..], self.flow.is_tls()) {
             Received::Data(length) => Input::Data(side, &mut buffer[..HEADROOM + length]),
+            Received::Opened(content_type, length) => Input::Opened(side, content_type, &buffer[HEADROOM..][..length]),
+            Received::NotOpened => Input::NotOpened(side),
             Received::End => Input::End(side),
             Received::Reset => Input::Reset(side),
             Received::Nothing => return,
@@ -263,8 +268,10 @@ impl Connection {
             Some(Reaching::Dialling(dial)) => dial.next_attempt(),
             _ => None,
         };
+        let [client_end, origin_end] =
+            Side::BOTH.map(|side| self.wires.streams[side].as_mut()?.kernel()?.end_when_due(now));
         State::Waiting(
-            [give_up, next_attempt, self.milestone_due()]
+            [give_up, next_attempt, client_end, origin_end, self.milestone_due()]
                 .into_iter()
                 .flatten()
                 .fold(self.flow.deadline(), Instant::min),
@@ -346,8 +353,10 @@ fn feed(flow: &mut Flow, wires: &mut Wires, input: Input<'_>, services: &mut Ser
 }
 
 fn with_context<T>(wires: &mut Wires, services: &mut Services, now: Now, act: impl FnOnce(Context<'_>) -> T) -> T {
-    let Services { shared, leaves, loops, lookups, outputs, counters, .. } = services;
-    act(Context { now, shared, driver: &mut SocketDriver { wires, leaves, loops, lookups, outputs, counters, now } })
+    let Services { shared, leaves, loops, lookups, outputs, pools, settings, counters, .. } = services;
+    let settings = settings.as_deref();
+    let driver = &mut SocketDriver { wires, leaves, loops, lookups, outputs, pools, settings, counters, now };
+    act(Context { now, shared, driver })
 }
 
 /// Adds what only the engine knows.

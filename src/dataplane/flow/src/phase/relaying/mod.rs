@@ -1,6 +1,8 @@
 //! Opening each record, showing its plaintext, and sealing it for the other leg.
 
 mod detour;
+mod kernel;
+mod plain;
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +12,7 @@ use margay_tls::record::{self, Content, HEADER, OVERHEAD, RecordError};
 use margay_tls::{Alert, Channel, SessionScope};
 
 use self::detour::Detour;
+use self::kernel::Offers;
 use super::Phase;
 use crate::closure::Closure;
 use crate::turn::Turn;
@@ -24,6 +27,7 @@ pub struct Relaying {
     /// Where the origin's session is filed, and until when it is waited for.
     session_wanted: Option<Box<(SessionScope, Instant)>>,
     detour: Option<Box<Detour>>,
+    offers: Offers,
 }
 
 struct Leg {
@@ -71,11 +75,13 @@ impl Relaying {
             closure: Closure::default(),
             session_wanted: scope.map(|scope| Box::new((scope, turn.now.instant + TICKET_WAIT))),
             detour,
+            offers: Offers::new(turn.config().tls.kernel),
         });
-        match relaying.receive(turn, Side::Origin, &mut from_origin) {
+        let next = match relaying.receive(turn, Side::Origin, &mut from_origin) {
             Phase::Relaying(relaying) => relaying.receive(turn, Side::Client, &mut from_client),
             ended => ended,
-        }
+        };
+        Relaying::offer_keys(next, turn)
     }
 
     /// A reset that waits in the loop has been read, and would only be read again.
@@ -83,16 +89,23 @@ impl Relaying {
         !self.detour.as_ref().is_some_and(|detour| detour.is_reset(side))
     }
 
-    pub fn handle(mut self: Box<Self>, turn: &mut Turn<'_>, input: Input<'_>) -> Phase {
+    pub fn handle(self: Box<Self>, turn: &mut Turn<'_>, input: Input<'_>) -> Phase {
+        Relaying::offer_keys(self.take(turn, input), turn)
+    }
+
+    fn take(mut self: Box<Self>, turn: &mut Turn<'_>, input: Input<'_>) -> Phase {
         match input {
             // Whatever follows close_notify is to be ignored.
-            Input::Data(from, _) if self.has_stopped(from) => Phase::Relaying(self),
+            Input::Data(from, _) | Input::Opened(from, ..) if self.has_stopped(from) => Phase::Relaying(self),
+            Input::Opened(from, content_type, content) => self.opened(turn, from, content_type, content),
+            Input::NotOpened(from) => self.not_opened(turn, from),
             Input::Data(from, buffer) => {
                 let partial = std::mem::take(&mut self.legs[from].partial);
                 let records = &mut buffer[HEADROOM - partial.len()..];
                 records[..partial.len()].copy_from_slice(&partial);
                 self.receive(turn, from, records)
             }
+            Input::End(side) if self.legs[side].channel.is_plain() => self.stop(turn, side, Stop::CloseNotify),
             Input::End(side) => self.stop(turn, side, Stop::EndOfStream),
             Input::Reset(side) => self.stop(turn, side, Stop::Reset),
             Input::Abandoned(side) => self.stop_now(turn, side, Stop::Reset),
@@ -111,9 +124,16 @@ impl Relaying {
     }
 
     fn receive(mut self: Box<Self>, turn: &mut Turn<'_>, from: Side, records: &mut [u8]) -> Phase {
-        let stop = self.forward(turn, from, records).err();
+        let stop = match self.legs[from].channel.is_plain() {
+            true => self.forward_plain(turn, from, records).err(),
+            false => self.forward(turn, from, records).err(),
+        };
+        self.go_on(turn, from, stop)
+    }
+
+    fn go_on(mut self: Box<Self>, turn: &mut Turn<'_>, from: Side, stop: Option<Stop>) -> Phase {
         self.file_session(turn);
-        match stop {
+        match stop.or_else(|| self.spent_key()) {
             None => Phase::Relaying(self),
             Some(stop) => self.stop(turn, from, stop),
         }
@@ -138,7 +158,9 @@ impl Relaying {
     }
 
     fn stop_now(mut self: Box<Self>, turn: &mut Turn<'_>, from: Side, stop: Stop) -> Phase {
-        match stop {
+        let is_fault = matches!(stop, Stop::Fatal(_) | Stop::Unreadable(_));
+        let must_reset_backend = is_fault && self.has_plain_leg();
+        let mut next = match stop {
             Stop::CloseNotify => self.close(turn, from, true),
             Stop::EndOfStream => self.close(turn, from, false),
             Stop::Reset => self.end(turn, self.closure.outcome_of_reset(from), from, Closing::Reset),
@@ -154,7 +176,12 @@ impl Relaying {
                 turn.end(failure, Party::Margay, Closing::Close)
             }
             Stop::Unwritable(why) => turn.abort(Reason::Internal.because(why)),
+        };
+        // No alert can tell it of the fault.
+        if must_reset_backend && let Phase::Ended(closing) = &mut next {
+            closing.origin = Closing::Reset;
         }
+        next
     }
 
     /// Records are rewritten where they lie and go out in one piece. Padding and records that are not passed on
@@ -226,7 +253,7 @@ impl Relaying {
         if let Some(outcome) = self.closure.outcome() {
             return self.end(turn, outcome, side, Closing::Close);
         }
-        if !notified {
+        if !notified || self.has_plain_leg() {
             turn.driver.shut(side.other());
         }
         Phase::Relaying(self)
@@ -234,7 +261,10 @@ impl Relaying {
 
     fn alert(&mut self, turn: &mut Turn<'_>, to: Side, alert: Alert) {
         if alert == Alert::CLOSE_NOTIFY || !self.closure.has_ended(to.other()) {
-            turn.send(to, &self.legs[to].channel.seal_alert(alert));
+            match &mut self.legs[to].channel {
+                channel if channel.is_sealed_by_kernel() => turn.driver.send_alert(to, alert),
+                channel => turn.send(to, &channel.seal_alert(alert)),
+            }
         }
     }
 
@@ -257,6 +287,7 @@ fn judge(from: Side, error: RecordError) -> (Alert, Failure) {
     match (error, from) {
         (RecordError::Bad(alert, why), Side::Client) => (alert, Reason::ClientBadRecord.because(why)),
         (RecordError::Bad(alert, why), Side::Origin) => (alert, Reason::OriginBadRecord.because(why)),
+        (RecordError::KeyUpdate(why), _) => (Alert::INTERNAL_ERROR, Reason::KeyUpdateRefused.because(why)),
         (RecordError::Renegotiation, Side::Client) => (Alert::NO_RENEGOTIATION, Reason::ClientRenegotiation.into()),
         (RecordError::Renegotiation, Side::Origin) => (Alert::NO_RENEGOTIATION, Reason::OriginRenegotiation.into()),
     }

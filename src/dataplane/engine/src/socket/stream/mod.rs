@@ -1,5 +1,7 @@
 //! One TCP connection under edge-triggered readiness, with what waits to be written to it.
 
+mod kernel;
+
 use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -12,6 +14,8 @@ use mio::Token;
 use mio::event::Event;
 use mio::net::TcpStream;
 use socket2::{SockRef, TcpKeepalive};
+
+use self::kernel::KernelTls;
 
 /// Less than this is gathered and written at the end of the turn; more goes out from where it lies.
 const GATHER_BELOW: usize = 4096;
@@ -32,13 +36,18 @@ pub struct Stream {
     hung_up: bool,
     ended: bool,
     broken: bool,
+    has_failed_write: bool,
     shut_wanted: bool,
     progressed: bool,
     last_read: usize,
+    kernel: KernelTls,
 }
 
 pub enum Received {
     Data(usize),
+    /// By the kernel: the content type, and the length.
+    Opened(u8, usize),
+    NotOpened,
     End,
     Reset,
     Nothing,
@@ -57,9 +66,11 @@ impl Stream {
             hung_up: false,
             ended: false,
             broken: false,
+            has_failed_write: false,
             shut_wanted: false,
             progressed: false,
             last_read: 0,
+            kernel: KernelTls::default(),
         }
     }
 
@@ -97,13 +108,22 @@ impl Stream {
         if self.ended {
             return if self.broken { Received::Reset } else { Received::Nothing };
         }
+        if self.kernel.opens {
+            return self.read_opened(buffer);
+        }
         match self.socket.read(buffer) {
             Ok(length @ 1..) => {
                 self.readable = self.hung_up || !trust_short_reads || length == buffer.len();
                 self.last_read = length;
                 Received::Data(length)
             }
-            Ok(0) if !self.broken => {
+            outcome => self.note_no_data(outcome.map(drop)),
+        }
+    }
+
+    fn note_no_data(&mut self, outcome: io::Result<()>) -> Received {
+        match outcome {
+            Ok(()) if !self.broken => {
                 self.ended = true;
                 Received::End
             }
@@ -180,7 +200,7 @@ impl Stream {
             self.backlog.set(self.backlog.get() - length - left);
             self.written = 0;
         }
-        if std::mem::take(&mut self.shut_wanted) {
+        if self.flush_alert() && std::mem::take(&mut self.shut_wanted) {
             // A failure here shows up as a failed read.
             let _ = self.socket.shutdown(Shutdown::Write);
         }
@@ -189,13 +209,15 @@ impl Stream {
     /// Whether the stream can be closed in this way without losing what was sent on it.
     pub fn has_delivered(&self, closing: Closing) -> bool {
         let kernel_has_delivered = || !matches!(margay_os::net::unsent_bytes(&self.socket), Ok(1..));
-        self.broken || (self.unwritten.is_empty() && (closing == Closing::Close || kernel_has_delivered()))
+        let is_written = self.unwritten.is_empty() && !self.holds_records();
+        self.broken || (is_written && (closing == Closing::Close || kernel_has_delivered()))
     }
 
     pub fn close(mut self, closing: Closing, scratch: &mut [u8]) {
         match closing {
             Closing::Reset => drop(SockRef::from(&self.socket).set_linger(Some(Duration::ZERO))),
             // Closing over unread bytes would reset the connection, and with it our last words.
+            Closing::Close if self.kernel.opens => self.discard_opened(scratch),
             Closing::Close if self.readable && !self.ended => drop(self.socket.read(scratch)),
             Closing::Close => {}
         }
@@ -217,10 +239,15 @@ impl Stream {
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(_) => self.break_off(),
+                Err(_) => self.fail_write(),
             }
         }
         0
+    }
+
+    fn fail_write(&mut self) {
+        self.has_failed_write = true;
+        self.break_off();
     }
 
     fn break_off(&mut self) {
