@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from lab.client import round_trip
-from lab.daemon import NAME
+from lab.client import Client, client_context, round_trip
+from lab.daemon import NAME, authority
 from lab.process import DEADLINE, REPOSITORY, Background, free_port, run, wait_for
 from lab.siem import SplunkDouble
 from lab.stack import PASSWORD, Stack
@@ -232,3 +232,32 @@ def test_an_output_is_set_tested_and_removed_and_a_capture_is_taken(ctl, tmp_pat
     ctl("captures", "stop")
     ctl("captures", "download", started["file"], "-o", tmp_path / "saved")
     assert (tmp_path / "saved").read_bytes().startswith(b"\n\r\r\n")
+
+
+def test_a_service_is_published_and_its_backend_drained(box, ctl, plain_origin, root, identity):
+    backend, listen = authority(plain_origin().address), ("127.0.0.1", free_port())
+    ctl("config", "discard")
+    ctl("pools", "set", "web", "health.interval_millis=100")
+    ctl("pools", "set", "web", "health.rise=1")
+    ctl("pools", "set-backend", "web", backend, "weight=3")
+    ctl("pools", "set-backend", "web", backend, "emergency=true")
+    settings = f"listen={authority(listen)}", "pool=web"
+    ctl("virtual-servers", "set-certificate", "shop", identity.cert_file, *settings, "--key", identity.key_file)
+    assert ctl("pools", "show", "web", "--json").json()["pool"] == {
+        "name": "web",
+        "health": {"interval_millis": 100, "rise": 1},
+        "backends": [{"address": backend, "weight": 3, "emergency": True}],
+    }
+    ctl("config", "commit")
+    assert ctl("files", "upload", root.cert_file, "--kind", "certificates").out.strip() in ctl("files").out
+
+    with Client(box, listen).handshake(context=client_context(root.cert_file)) as client:
+        client.send(b"ping")
+        assert client.recv_until(b"ping") == b"ping"
+        assert "open connections: 1" in ctl("balancer", "drain", "web", backend, "--wait", "1s", status=1).errors
+        assert ctl("balancer").out.splitlines()[-1].split()[:3] == ["web", backend, "drain"]
+    assert "has drained" in ctl("balancer", "drain", "web", backend, "--wait", "30s").out
+    assert "is active" in ctl("balancer", "enable", "web", backend).out
+    assert "no backend 127.0.0.1:1" in ctl("balancer", "disable", "web", "127.0.0.1:1", status=4).errors
+    ctl("virtual-servers", "disable", "shop")
+    assert ctl("balancer", "--json").json()["virtual_servers"][0]["state"] == "off"

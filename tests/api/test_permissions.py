@@ -40,7 +40,7 @@ signed-in     GET POST         /tokens
 signed-in     DELETE           /tokens/{token_id}
 
 status:read   GET              /status /counters /metrics /reasons /alarms /alarms/history /ports /bridge
-status:read   GET              /ca /ca/{id} /ca/{id}/export /decryption /status/outputs
+status:read   GET              /ca /ca/{id} /ca/{id}/export /decryption /status/outputs /status/balancer
 status:read   GET              /system /system/certificate /firmware
 
 config:read   GET              /config /config/status /config/export /config/draft /config/draft/diff
@@ -51,6 +51,7 @@ config:read   GET              /destinations /destinations/{id}
 config:read   GET              /files /files/{sha256} /trust
 config:read   GET              /lists /lists/{name} /lists/{name}/entries /lists/{name}/text
 config:read   GET              /wiring /outputs /outputs/{name} /loops /loops/{name}
+config:read   GET              /virtual-servers /virtual-servers/{name} /pools /pools/{name} /content
 
 config:write  PUT PATCH DELETE /config/draft
 config:write  PUT              /config/import
@@ -62,6 +63,9 @@ config:write  POST             /files /lists/preview /lists/{name}/refresh /trus
 config:write  DELETE           /files/{sha256} /lists/{name} /trust/{which}/{sha256}
 config:write  PUT DELETE       /wiring/{port} /outputs/{name} /loops/{name}
 config:write  POST             /outputs/{name}/test /loops/{name}/test
+config:write  PUT DELETE       /virtual-servers/{name} /pools/{name} /pools/{name}/backends/{address}
+config:write  PUT DELETE       /content/{folder}/{path}
+config:write  PUT              /virtual-servers/{name}/state /pools/{name}/backends/{address}/state
 
 flows:read    GET              /flows /flows/{id} /flows/export /flows/series /flows/top /flows/live /flows/open
 flows:read    GET              /flows/fields /flows/usage /settings/log

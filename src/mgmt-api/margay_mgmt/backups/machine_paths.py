@@ -27,6 +27,11 @@ OF_THE_POLICY = {
     "inbound.certificate",
     "inbound.key",
     "inbound.passphrase_file",
+    "virtual_servers.certificate",
+    "virtual_servers.key",
+    "virtual_servers.passphrase_file",
+    "virtual_servers.client_ca",
+    "pools.tls_ca",
 }
 
 
@@ -43,7 +48,7 @@ def remove_foreign(ctx: Context, document: Tree, present: Tree, warnings: list[s
             if setting not in OF_THE_BOX | OF_THE_POLICY | OF_AN_OUTPUT:
                 raise
             if position:
-                warning = _remove_from_table(document, section, int(position[0]), key)
+                warning = _remove_from_table(document, section, position, key)
             else:
                 own = present.get(section, {}).get(key)
                 # The box's password is for its own parent, and must not go to the backup's.
@@ -72,20 +77,29 @@ def _replace(table: Tree, setting: str, key: str, own: str | list[str] | None) -
     return f"{setting} named {', '.join(lacking)}, which this box lacks; {outcome}"
 
 
-def _remove_from_table(document: Tree, section: str, position: int, key: str) -> str | None:
+def _remove_from_table(document: Tree, section: str, place: list[str], key: str) -> str | None:
+    """`place` is the table's position and, for a certificate of a virtual server, the array and position within."""
+    position = int(place[0])
     table = document[section][position]
-    if not _paths(table.get(key)):
+    holder = table[place[1]][int(place[2])] if place[2:] else table
+    if not _paths(holder.get(key)):
         return None
-    path = table.pop(key)
+    path = holder.pop(key)
     if section == "lists":
         return f"the list {table['name']} was read from {path}, which this box lacks; upload that file"
     del document[section][position]
     if section == "outputs":
         gone = outputs.names_of(table) - outputs.declared(document)
-        for rule in document.get("rules", []):
-            if "outputs" in rule:
-                rule["outputs"] = [name for name in rule["outputs"] if name not in gone]
+        for user in (*document.get("rules", []), *document.get("virtual_servers", [])):
+            if "outputs" in user:
+                user["outputs"] = [name for name in user["outputs"] if name not in gone]
         return f"the output {table['name']} needs {path}, which this box lacks; add that output again"
+    if section == "virtual_servers":
+        return f"the virtual server {table['name']} needs {path}, which this box lacks; add that server again"
+    if section == "pools":
+        others = [server for server in document.get("virtual_servers", []) if server.get("pool") != table["name"]]
+        document["virtual_servers"] = others
+        return f"the pool {table['name']} needs {path}, which this box lacks; add it and its virtual servers again"
     servers = ", ".join(table["destinations"])
     return f"the inbound server {servers} needs {path}, which this box lacks; add that server again"
 

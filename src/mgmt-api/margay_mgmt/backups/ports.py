@@ -121,5 +121,8 @@ def _mentions(manifest: Manifest) -> Iterator[Mention]:
     for output in document.get("outputs", []):
         if output.get("port"):
             yield Mention(output, "port", f"the mirror port of the output {output['name']}")
+    for server in document.get("virtual_servers", []):
+        if server.get("port"):
+            yield Mention(server, "port", f"the port of the virtual server {server['name']}")
     for port in (manifest.traffic or {}).get("ports", []):
         yield Mention(port, "name", "a traffic port" + (" that faces the clients" if port.get("clients") else ""))

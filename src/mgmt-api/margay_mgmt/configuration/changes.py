@@ -157,10 +157,24 @@ def _settings(path: str, before: Any, after: Any) -> Iterator[SettingChange]:
         for key in before | after:
             yield from _settings(f"{path}.{key}" if path else key, before.get(key), after.get(key))
         return
+    if path == "backends" and before and after:
+        yield from _backends(before, after)
+        return
     # An array that was left out may have had a default, so what it gained is not known here.
     are_arrays = isinstance(before, list) and isinstance(after, list)
     added, removed = (_missing(after, before), _missing(before, after)) if are_arrays else ([], [])
     yield SettingChange(setting=path, before=before, after=after, added=added, removed=removed)
+
+
+def _backends(before: list[Tree], after: list[Tree]) -> Iterator[SettingChange]:
+    """One that stays is named by its address, with only what changes in it."""
+    old, new = ({backend["address"]: backend for backend in side} for side in (before, after))
+    if list(old) != list(new):
+        added, removed = ([ours[key] for key in ours if key not in theirs] for ours, theirs in ((new, old), (old, new)))
+        sides: dict[str, Any] = {"before": before, "after": after, "added": added, "removed": removed}
+        yield SettingChange(setting="backends", **sides)
+    for address in new:
+        yield from _settings(f"backends.{address}", old.get(address, new[address]), new[address])
 
 
 def _missing(values: list[Any], others: list[Any]) -> list[Any]:

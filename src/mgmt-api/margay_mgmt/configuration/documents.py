@@ -16,7 +16,15 @@ MAX_BYTES = 4 << 20
 # JSON may be longer than the same document in TOML, and UTF-16 is twice as long as UTF-8.
 MAX_BODY = 2 * MAX_BYTES
 # The arrays of tables whose members are told apart by name, with the word for one member.
-NAMED = {"rules": "rule", "lists": "list", "tests": "test", "outputs": "output", "loops": "loop"}
+NAMED = {
+    "rules": "rule",
+    "lists": "list",
+    "tests": "test",
+    "outputs": "output",
+    "loops": "loop",
+    "virtual_servers": "virtual server",
+    "pools": "pool",
+}
 
 
 def digest(value: object) -> str:
@@ -47,12 +55,12 @@ def title(section: str, position: int, table: Tree) -> str:
     return str(table.get("name") or f"{NAMED[section]} {position + 1}")
 
 
-def keyed(tables: list[Tree]) -> dict[tuple[str, int], Tree]:
+def keyed(tables: list[Tree], by: str = "name") -> dict[tuple[str, int], Tree]:
     """Tables in order, under keys that last when others come and go: the name, or else the content."""
     seen: Counter[str] = Counter()
     found = {}
     for table in tables:
-        identity = f"name {table['name']}" if table.get("name") else digest(table)
+        identity = f"name {table[by]}" if table.get(by) else digest(table)
         found[identity, seen[identity]] = table
         seen[identity] += 1
     return found

@@ -173,6 +173,15 @@ class Responder(BaseModel):
     redirect: Annotated[str | None, Field(description="Redirect to this URL in place of that page.")] = None
 
 
+class ServerCertificate(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    certificate: Annotated[str, Field(description="The certificate and its chain.")]
+    key: Annotated[str | None, Field(description="The private key; in the certificate's file if unset.")] = None
+    passphrase_file: Annotated[str | None, Field(description="For an encrypted key or PKCS#12 file.")] = None
+
+
 class Span1(RootModel[int]):
     root: Annotated[
         int, Field(description='a number up to 65535 or a rising range, like 443 or "8000-8099"', ge=0, le=65535)
@@ -263,6 +272,9 @@ class Tls(BaseModel):
     allow_legacy_origins: Annotated[
         bool, Field(description="Reach origins that do not signal RFC 5746. Renegotiation stays refused.")
     ] = False
+    kernel: Annotated[
+        bool, Field(description="The socket engine hands TLS 1.3 keys to the kernel, where it can take them.")
+    ] = False
     on_client_cert: Annotated[
         Literal["continue", "bypass", "block"],
         Field(
@@ -304,6 +316,111 @@ class Trust(BaseModel):
         ),
     ] = "soft"
     roots: Annotated[str | None, Field(description="Roots for origins, in place of the system's.")] = None
+
+
+class VirtualServer(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    affinity_seconds: Annotated[
+        int,
+        Field(
+            description="DSR: a client stays with its backend for this long after its last connection. 0 is off.",
+            ge=0,
+            le=86400,
+        ),
+    ] = 0
+    allow: Annotated[list[str], Field(description="The networks that may connect; any if empty.")] = []
+    alpn: Annotated[
+        list[str], Field(description="TLS and stream: the protocols that ALPN may choose, the preferred one first.")
+    ] = []
+    cache_mib: Annotated[
+        int, Field(description="Stream: the cap on the cache of the pool's answers.", ge=1, le=16777216)
+    ] = 1024
+    certificates: Annotated[
+        list[ServerCertificate],
+        Field(
+            description="TLS and stream: chosen by the name that the client asks for. The first serves every other name.",
+            validate_default=True,
+        ),
+    ] = []
+    client_ca: Annotated[str | None, Field(description="TLS and stream: the roots for clients' certificates.")] = None
+    client_certificates: Annotated[
+        Literal["off", "optional", "required"],
+        Field(description="TLS and stream: whether clients are asked for a certificate."),
+    ] = "off"
+    deny: Annotated[list[str], Field(description="The networks that may not, even if `allow` holds them.")] = []
+    driver: Annotated[
+        Literal["auto", "af_packet", "af_xdp", "netmap"], Field(description="DSR: how frames are read and written.")
+    ] = "auto"
+    enabled: Annotated[bool, Field(description="While it is off, it takes no new connections.")] = True
+    hsts_seconds: Annotated[
+        int,
+        Field(
+            description="Stream: the `max-age` of Strict-Transport-Security. 0 sends no such header.",
+            ge=0,
+            le=315360000,
+        ),
+    ] = 31536000
+    kind: Annotated[
+        Literal["dsr", "tls", "stream"],
+        Field(
+            description='`"dsr"` rewrites hardware addresses only, `"tls"` terminates TLS, and `"stream"` serves files over TLS.'
+        ),
+    ] = "tls"
+    listen: Annotated[str, Field(description="The address and port that clients connect to.")]
+    name: Annotated[str, Field(description="For events and the status: up to 32 of a-z, 0-9, `-` and `_`.")]
+    outputs: Annotated[
+        list[str],
+        Field(
+            description='TLS: where the plaintext goes: names of outputs, loops and groups, `"pcap"` and `"capture"`. Nowhere if empty.'
+        ),
+    ] = []
+    pool: Annotated[str | None, Field(description="The pool that serves it. For a stream, the origin to cache.")] = None
+    port: Annotated[str | None, Field(description="DSR: the interface on the backends' network.")] = None
+    profile: Annotated[
+        Literal["modern", "compatible"],
+        Field(description='TLS and stream: `"compatible"` adds older ciphers to those of `"modern"`.'),
+    ] = "modern"
+    protocols: Annotated[list[Literal["tcp", "udp"]], Field(description="DSR: what is balanced.")] = ["tcp"]
+    root: Annotated[
+        str | None, Field(description="Stream: the name of a folder under `content` in the state folder.")
+    ] = None
+    sources: Annotated[
+        list[str],
+        Field(
+            description="DSR: unused addresses on that network, one for each family, from which backends are found and checked."
+        ),
+    ] = []
+    stapling: Annotated[
+        bool, Field(description="TLS and stream: staple the OCSP answer of each certificate that names a responder.")
+    ] = True
+    tarpit: Annotated[
+        bool, Field(description="DSR: hold the connections of refused clients open, rather than drop them.")
+    ] = False
+    vlan: Annotated[int | None, Field(description="DSR: the VLAN of the frames; untagged if unset.", ge=1, le=4094)] = (
+        None
+    )
+
+
+class Backend(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    address: Annotated[str, Field(description="The backend's own address and port.")]
+    emergency: Annotated[bool, Field(description="Used only while no other backend can be.")] = False
+    mac: Annotated[
+        str | None,
+        Field(
+            description="DSR: its hardware address; learnt by ARP or neighbour discovery if unset.",
+            examples=["02:00:5e:10:00:01"],
+        ),
+    ] = None
+    state: Annotated[
+        Literal["active", "drain", "disabled"],
+        Field(description='`"drain"` takes no new connections. `"disabled"` is not checked either.'),
+    ] = "active"
+    weight: Annotated[int, Field(description="Its share of new connections.", ge=1, le=1000)] = 1
 
 
 class Bridge(BaseModel):
@@ -350,6 +467,29 @@ class Bridge(BaseModel):
         Field(description='QUIC cannot be inspected. `"reject"` makes clients fall back to TCP.'),
     ] = "pass"
     tap: Annotated[Tap | None, Field(description="A capture of frames as they are on the wire.")] = None
+
+
+class HealthCheck(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    fall: Annotated[int, Field(description="The bad checks in a row that take it down.", ge=1, le=100)] = 2
+    host: Annotated[
+        str | None, Field(description="The `Host` header and SNI of checks; the pool's `tls_name` if unset.")
+    ] = None
+    interval_millis: Annotated[int, Field(description="The time between checks.", ge=10, le=3600000)] = 1000
+    kind: Annotated[
+        Literal["tcp", "http", "tls", "https", "none"],
+        Field(
+            description="What a backend must do: accept a connection, answer a request, finish a handshake, or both of those."
+        ),
+    ] = "tcp"
+    path: Annotated[str, Field(description="HTTP: what to ask for.")] = "/"
+    port: Annotated[
+        int | None, Field(description="The port to check; the one that is served if unset.", ge=1, le=65535)
+    ] = None
+    rise: Annotated[int, Field(description="The good checks in a row that bring a backend up.", ge=1, le=100)] = 2
+    timeout_millis: Annotated[int, Field(description="How long one check may take.", ge=10, le=600000)] = 1000
 
 
 class Inbound(BaseModel):
@@ -564,6 +704,42 @@ class Policy(BaseModel):
     ] = "enforce"
 
 
+class Pool(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    backends: Annotated[list[Backend], Field(description="The servers.", validate_default=True)] = []
+    connect_millis: Annotated[
+        int, Field(description="How long a backend may take to accept a connection.", ge=10, le=600000)
+    ] = 3000
+    health: Annotated[HealthCheck | None, Field(description="How the backends are checked.")] = None
+    max_pending: Annotated[
+        int,
+        Field(description="The most connections that one worker may be setting up to one backend.", ge=1, le=1000000),
+    ] = 256
+    method: Annotated[
+        Literal["round_robin", "least_connections", "hash"],
+        Field(description='How a backend is chosen. `"hash"` goes by the client\'s address. DSR always hashes.'),
+    ] = "round_robin"
+    name: Annotated[str, Field(description="For virtual servers and the status: up to 32 of a-z, 0-9, `-` and `_`.")]
+    proxy_protocol: Annotated[
+        Literal["off", "v1", "v2"], Field(description="Tell the backend the client's address in a PROXY header.")
+    ] = "off"
+    retries: Annotated[
+        int, Field(description="How many other backends are tried after one fails to connect.", ge=0, le=16)
+    ] = 2
+    tls: Annotated[bool, Field(description="Speak TLS to the backends, and verify them.")] = False
+    tls_ca: Annotated[
+        str | None, Field(description="The roots for the backends' certificates; those for origins if unset.")
+    ] = None
+    tls_name: Annotated[
+        str | None,
+        Field(
+            description="The name that is sent to backends as SNI, and that their certificates must hold; their address if unset."
+        ),
+    ] = None
+
+
 class Rule(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -659,6 +835,7 @@ class Config(BaseModel):
     parent: Annotated[Parent | None, Field(description="The parent proxy.")] = None
     pinning: Annotated[Pinning | None, Field(description="Clients that pin certificates.")] = None
     policy: Annotated[Policy | None, Field(description="What becomes of flows that no rule matches.")] = None
+    pools: Annotated[list[Pool], Field(description="The backends of those services.", validate_default=True)] = []
     proxy: Annotated[Proxy | None, Field(description="The explicit proxy.")] = None
     responder: Annotated[Responder | None, Field(description="Stateless HTTP on the bridged link.")] = None
     rules: Annotated[list[Rule], Field(description="The first rule that matches decides.", validate_default=True)] = []
@@ -670,4 +847,7 @@ class Config(BaseModel):
     tls: Annotated[Tls | None, Field(description="Handshakes on both legs.")] = None
     transparent: Annotated[Transparent | None, Field(description="Traffic that the firewall redirects.")] = None
     trust: Annotated[Trust | None, Field(description="How origins are verified.")] = None
+    virtual_servers: Annotated[
+        list[VirtualServer], Field(description="The services that this box publishes.", validate_default=True)
+    ] = []
     workers: Annotated[int | None, Field(description="One for each usable core if unset.", ge=1, le=256)] = None

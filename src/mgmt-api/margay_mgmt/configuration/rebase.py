@@ -17,10 +17,10 @@ def _merge(path: list[str], base: Any, ours: Any, theirs: Any, conflicts: list[s
         return theirs
     if theirs in (base, ours):
         return ours
-    if len(path) == 1 and path[0] in NAMED:
+    if _identity(path):
         return _merge_tables(path, base or [], ours or [], theirs or [], conflicts)
     # An absent section is an empty one, but an absent rule was deleted.
-    is_member = len(path) == 2 and path[0] in NAMED
+    is_member = _identity(path[:-1]) is not None
     if all(isinstance(side, dict) or (side is None and not is_member) for side in (base, ours, theirs)):
         sides = [side or {} for side in (base, ours, theirs)]
         return {
@@ -31,8 +31,18 @@ def _merge(path: list[str], base: Any, ours: Any, theirs: Any, conflicts: list[s
     return ours
 
 
+def _identity(path: list[str]) -> str | None:
+    """The setting that tells the tables at `path` apart. With backends merged, an older draft undoes no drain."""
+    match path:
+        case [section] if section in NAMED:
+            return "name"
+        case ["pools", _, "backends"]:
+            return "address"
+    return None
+
+
 def _merge_tables(path: list[str], base: list[Tree], ours: list[Tree], theirs: list[Tree], conflicts: list[str]) -> Any:
-    old, mine, other = keyed(base), keyed(ours), keyed(theirs)
+    old, mine, other = (keyed(side, _identity(path) or "name") for side in (base, ours, theirs))
     is_reordered = [key for key in mine if key in old] != [key for key in old if key in mine]
     merged = []
     for key in _weave(list(mine), list(other)) if is_reordered else _weave(list(other), list(mine)):

@@ -87,6 +87,8 @@ FIELDS = (
     _inner(shapes, "origin_version", "margay.origin_leg.version", "The TLS version with the origin."),
     _inner(shapes, "alpn", "tls.next_protocol", "The protocol that the origin chose.", aliases=("protocol",)),
     _inner(shapes, "ingress", "margay.ingress", "How the client reached the box."),
+    _inner(shapes, "virtual_server", "margay.virtual_server", "The virtual server that the client reached."),
+    _inner(shapes, "backend", "margay.backend", "The backend that it was given to, as ADDRESS:PORT."),
     _inner(shapes, "closed_by", "margay.closed_by", "Who closed the flow.", values=_PARTIES),
     _inner(shapes, "bypassed_for", "margay.bypassed_for", "The reason code for a bypass that no rule asked for."),
     _inner(shapes, "observed", "margay.observed.action", "In observe mode, the action that enforcing would take."),

@@ -15,12 +15,12 @@ from margay_mgmt.flows.models import hellos
 DEPTH = 2
 LEAST_DEPTH = 100_000
 
-# Flows that ended before a decision, and the box's own, never met the policy.
+# Flows that ended before a decision, the box's own and those of virtual servers never met the policy.
 _DISTINCT = text("""
     WITH decided AS (
         SELECT id, body #>> '{network,vlan,id}' AS vlan, body ? 'tls' AS is_tls FROM flow_shapes
         WHERE body #>> '{event,action}' <> 'none'
-          AND coalesce(body #>> '{margay,ingress}', '') NOT IN ('self_test', 'ca_endpoint')
+          AND coalesce(body #>> '{margay,ingress}', '') NOT IN ('self_test', 'ca_endpoint', 'balancer')
     ), grouped AS (
         SELECT client_id, destination, port, name_id, is_tls, hello_id, vlan,
                max(certificate_id) AS certificate_id, count(*) AS flows, max(time) AS last_seen, max(position) AS newest

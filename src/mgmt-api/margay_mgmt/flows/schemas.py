@@ -93,6 +93,8 @@ class FlowDetail(FlowRow):
     advice: str | None
     message: str | None
     ingress: str | None
+    virtual_server: str | None
+    backend: str | None
     vlan: int | None
     closed_by: str | None
     bypassed_for: str | None

@@ -13,6 +13,8 @@ _DETAILS = {
     "advice": "margay.advice",
     "message": "error.message",
     "ingress": "margay.ingress",
+    "virtual_server": "margay.virtual_server",
+    "backend": "margay.backend",
     "vlan": "network.vlan.id",
     "closed_by": "margay.closed_by",
     "bypassed_for": "margay.bypassed_for",

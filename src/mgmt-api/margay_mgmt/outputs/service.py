@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from margay_mgmt.access.guard import Caller
 from margay_mgmt.audit.attempt import attempt
+from margay_mgmt.configuration import named
 from margay_mgmt.configuration.documents import NAMED, Tree
 from margay_mgmt.configuration.drafts import Draft
 from margay_mgmt.configuration.policy_endpoints import Editor
@@ -26,44 +27,36 @@ def statuses(ctx: Context, timeout: float = 10) -> list[OutputStatus]:
 
 def described(ctx: Context, draft: Draft, section: Section) -> dict[str, dict[str, Any]]:
     """By name, in the draft's order, and then those that the draft removes."""
-    before, after = tables.by_name(draft.base, section), tables.by_name(draft.document, section)
     live = {status.name: status for status in statuses(ctx)}
-
-    def state(name: str) -> str:
-        if name in before and name in after:
-            return "in_force" if before[name] == after[name] else "changed"
-        return "added" if name in after else "removed"
-
     return {
         name: {
             "name": name,
-            "state": state(name),
+            "state": state,
             "used_by": tables.naming(draft.document, tables.names_of(table)),
-            "in_force": live.get(name) if name in before else None,
+            "in_force": None if state == "added" else live.get(name),
             NAMED[section]: table,
         }
-        for name, table in (after | before | after).items()
+        for name, state, table in named.compared(draft.base, draft.document, section)
     }
 
 
 def one(ctx: Context, draft: Draft, section: Section, name: str) -> dict[str, Any]:
     fields = described(ctx, draft, section).get(name)
     if fields is None:
-        raise tables.missing(section)
+        raise named.missing(section)
     return fields
 
 
 def put(editor: Editor, section: Section, name: str, table: Tree, position: int | None = None) -> dict[str, Any]:
-    if table.get("name", name) != name:
-        raise Problem(422, "invalid", "The name differs from the one in the address.", field="name")
+    table = named.called(name, table)
 
     def change(document: Tree) -> None:
-        former = tables.by_name(document, section).get(name, {})
+        former = named.by_name(document, section).get(name, {})
         wanted = {
             field: port for field, port in roles.ports_of(table).items() if port not in roles.ports_of(former).values()
         }
         roles.require_fit(editor.ctx, document, "mirror" if section == "outputs" else "loop", wanted)
-        tables.put(document, section, {"name": name} | table, position)
+        named.put(document, section, table, position)
 
     draft, _ = editor.edit(f"{NAMED[section]}.put", change)
     return one(editor.ctx, draft, section, name)

@@ -4,6 +4,8 @@ from pydantic import Field
 
 from margay_mgmt.core.schemas import Reply
 
+PortRole = Literal["inside", "outside", "management", "stack", "mirror", "loop_inside", "loop_outside", "balancer"]
+
 
 class Port(Reply):
     name: str
@@ -15,12 +17,10 @@ class Port(Reply):
     addresses: list[str]
     usable: bool = Field(description="It is in the bridge, or could be.")
     pair: int | None = Field(description="Its place in bridge.pairs, from 0.")
-    role: Literal["inside", "outside", "management", "stack", "mirror", "loop_inside", "loop_outside"] | None = Field(
-        description="In force. The first two are the bridge's."
-    )
-    used_by: str | None = Field(None, description="The name of its stack, output or loop.")
+    role: PortRole | None = Field(description="In force. The first two are the bridge's.")
+    used_by: str | None = Field(None, description="The name of its stack, output, loop or virtual server.")
     present: bool = Field(True, description="False if it is configured, but gone or within its stack.")
-    fault: str | None = Field(None, description="Why a mirror or loop port is not in use.")
+    fault: str | None = Field(None, description="Why a mirror, loop or balancer port is not in use.")
     tied_mac: str | None = Field(None, description="The hardware address that a mirror port must have.")
     driver: str | None
     zero_copy: bool

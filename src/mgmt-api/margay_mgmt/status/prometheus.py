@@ -54,6 +54,12 @@ def _status(status: dict[str, Any]) -> Iterator[Metric]:
         if role.get("cpu_seconds") is not None:
             cpu.add_metric([str(role["index"])], role["cpu_seconds"])
     yield from (ready, cpu)
+    if kernel := status.get("kernel_tls"):
+        offloaded = GaugeMetricFamily("margay_kernel_tls_in_use", "Whether the kernel encrypts.", labels=["user"])
+        for user in ("engine", "streaming"):
+            if kernel[user] in ("kernel", "user_space"):
+                offloaded.add_metric([user], kernel[user] == "kernel")
+        yield offloaded
 
 
 def _counters(reply: dict[str, Any]) -> Iterator[Metric]:

@@ -23,6 +23,17 @@ class RoleStatus(Reply):
     cpu_seconds: float | None = Field(None, description="Of a worker, since it started. Its rate is the load.")
 
 
+TlsPath = Literal["off", "unused", "kernel", "user_space"]
+
+
+class KernelTls(Reply):
+    available: bool
+    engine: TlsPath = Field(description="Who encrypts. Off: not configured. Unused: no connection has shown it yet.")
+    streaming: TlsPath
+    sessions: int = Field(description="The keys that the kernel has taken since the daemon started.")
+    counters: dict[str, int] = Field(description="The kernel's, under its own names.")
+
+
 class Status(Reply):
     version: str
     node: str | None
@@ -33,6 +44,7 @@ class Status(Reply):
     draining: bool
     listeners: list[Listener]
     roles: list[RoleStatus]
+    kernel_tls: KernelTls | None = None
 
 
 class Counters(Reply):

@@ -6,6 +6,7 @@ The daemon refuses a document with two roles on a port. This says so beforehand,
 from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address
+from typing import Literal
 
 from margay_mgmt.configuration.documents import Tree
 from margay_mgmt.configuration.service import running
@@ -28,7 +29,7 @@ class Panel:
     def read(cls, ctx: Context, drafted: Tree, in_force: Tree) -> "Panel":
         return cls({port.name: port for port in ports.ports(ctx)}, dict(uses(drafted)), dict(uses(in_force)))
 
-    def refusal(self, name: str, role: Assignable) -> str | None:
+    def refusal(self, name: str, role: Assignable | Literal["balancer"]) -> str | None:
         drafted, in_force, interface = self.drafted.get(name), self.in_force.get(name), self.interfaces.get(name)
         is_plaintext = role in PLAINTEXT
         if drafted and is_plaintext and drafted.role not in PLAINTEXT:
@@ -42,14 +43,14 @@ class Panel:
         if role == "management":
             return None
         if address := next(filter(_is_assigned, interface.addresses), None):
-            danger = "Plaintext must not leave by it." if is_plaintext else "A port of the bridge has none."
+            danger = "Plaintext must not leave by it." if is_plaintext else f"A port of the {role} has none."
             return f"{name} has the address {address}, so it is on a network. {danger}"
         if not (interface.usable or in_force):
             return f"{name} is not a free Ethernet port: it may belong to a bond or a bridge of the system."
         return None
 
 
-def require_fit(ctx: Context, document: Tree, role: Assignable, wanted: dict[str, str]) -> None:
+def require_fit(ctx: Context, document: Tree, role: Assignable | Literal["balancer"], wanted: dict[str, str]) -> None:
     """`wanted` has the ports by the fields of the request that name them."""
     if not wanted:
         return
@@ -60,7 +61,7 @@ def require_fit(ctx: Context, document: Tree, role: Assignable, wanted: dict[str
 
 
 def ports_of(table: Tree) -> dict[str, str]:
-    """Of an output, a loop or a pair that the daemon may not have judged yet."""
+    """Of an output, a loop, a pair or a virtual server that the daemon may not have judged yet."""
     return {key: table[key] for key in ("port", "inside", "outside") if isinstance(table.get(key), str) and table[key]}
 
 
@@ -77,6 +78,10 @@ def uses(document: Tree) -> Iterator[tuple[str, PortUse]]:
             yield output["port"], PortUse(role="mirror", name=output["name"])
     for loop in document.get("loops", []):
         yield from _pair("loop", loop)
+    # Virtual servers may share a port, and the first of them is to be the last word.
+    for server in reversed(document.get("virtual_servers", [])):
+        if "port" in server:
+            yield server["port"], PortUse(role="balancer", name=server["name"])
 
 
 def _pair(role: Assignable, table: Tree) -> Iterator[tuple[str, PortUse]]:
@@ -91,6 +96,7 @@ def _words(use: PortUse) -> str:
         "stack": f"a traffic port of the stack {use.name}",
         "mirror": f"the mirror port of the output {use.name}",
         "loop": f"a port of the loop {use.name}",
+        "balancer": f"the port of the virtual server {use.name}",
     }[use.role]
 
 

@@ -9,8 +9,8 @@ Assignable = Literal["management", "bridge", "mirror", "loop"]
 
 
 class PortUse(BaseModel):
-    role: Assignable | Literal["stack"]
-    name: str | None = Field(default=None, description="Of the output, loop or stack.")
+    role: Assignable | Literal["stack", "balancer"]
+    name: str | None = Field(default=None, description="Of the output, loop or stack, or its first virtual server.")
     side: Literal["inside", "outside"] | None = None
     partner: str | None = Field(default=None, description="The other port of its pair or loop.")
 

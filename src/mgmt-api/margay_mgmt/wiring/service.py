@@ -2,6 +2,7 @@ import re
 from ipaddress import ip_address
 from typing import get_args
 
+from margay_mgmt.configuration import named
 from margay_mgmt.configuration.documents import Tree
 from margay_mgmt.configuration.drafts import Draft
 from margay_mgmt.core.context import Context
@@ -43,9 +44,9 @@ def assign(ctx: Context, document: Tree, port: str, asked: Assignment) -> None:
         case "bridge":
             document.setdefault("bridge", {}).setdefault("pairs", []).append(pair)
         case "mirror":
-            tables.put(document, "outputs", {"name": name, "kind": "port", "port": port})
+            named.put(document, "outputs", {"name": name, "kind": "port", "port": port})
         case "loop":
-            tables.put(document, "loops", {"name": name} | pair)
+            named.put(document, "loops", {"name": name} | pair)
 
 
 def free(document: Tree, port: str) -> None:
@@ -62,6 +63,8 @@ def free(document: Tree, port: str) -> None:
             tables.remove(document, "outputs" if use.role == "mirror" else "loops", use.name or "")
         case "stack":
             raise Problem(409, "in_use", f"{port} belongs to the stack {use.name}. Change that in the settings.")
+        case "balancer":
+            raise Problem(409, "in_use", f"{port} belongs to the virtual server {use.name}. Change or remove that.")
 
 
 def _is_loopback(port: Port) -> bool:

@@ -1,6 +1,7 @@
 """Ports' roles, outputs, loops and captures."""
 
-from margay_mgmt.ctl.commands import SETTINGS, Call, Command, arg
+from margay_mgmt.ctl.commands import Call, Command, arg
+from margay_mgmt.ctl.tables import named_tables
 from margay_mgmt.ctl.verbs.config import edited
 
 _LIVE = "link=in_force.state flows=in_force.flows bytes=in_force.bytes"
@@ -34,20 +35,7 @@ def free(call: Call) -> None:
 
 
 def _tables(section: str, help: str, columns: str) -> Command:
-    group, path = Command(section, help), f"/{section}/{{name}}"
-    group.plain("list", "Those of the draft, and how each stands", f"GET /{section}", columns, default=True)
-    group.plain("show", "Show one", f"GET {path}")
-
-    @group.verb("set", "Add one to the draft, or change some of its settings", arg("name"), SETTINGS)
-    def change(call: Call) -> None:
-        draft = call.api.request("GET", "/config/draft")
-        known = (table for table in draft.json()["document"].get(section, []) if table["name"] == call.args.name)
-        table = next(known, {}) | call.settings
-        edited(call, call.api.send("PUT", call.path(path), table, headers={"If-Match": draft.headers["ETag"]}))
-
-    @group.verb("remove", "Remove one from the draft", arg("name"))
-    def remove(call: Call) -> None:
-        edited(call, call.api.edit_draft("DELETE", call.path(path)))
+    group, path = named_tables(section, help, columns), f"/{section}/{{name}}"
 
     @group.verb("test", "Send a test flow to one that is in force", arg("name"))
     def test(call: Call) -> None:

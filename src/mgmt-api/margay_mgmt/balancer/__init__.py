@@ -1,0 +1,1 @@
+"""Virtual servers, their pools, and the backends in those."""
