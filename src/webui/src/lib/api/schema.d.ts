@@ -407,6 +407,147 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/status/balancer": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The state of each virtual server, pool and backend in force */
+        get: operations["get_balancer_status"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/virtual-servers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the draft's virtual servers, and how each stands */
+        get: operations["list_virtual_servers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/virtual-servers/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a virtual server */
+        get: operations["get_virtual_server"];
+        /** Add a virtual server to the draft, or replace it */
+        put: operations["put_virtual_server"];
+        post?: never;
+        /** Remove a virtual server from the draft */
+        delete: operations["remove_virtual_server"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/virtual-servers/{name}/state": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Enable or disable a virtual server at once */
+        put: operations["switch_virtual_server"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/pools": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the draft's pools, and how their backends stand */
+        get: operations["list_pools"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/pools/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a pool */
+        get: operations["get_pool"];
+        /** Add a pool to the draft, or replace it */
+        put: operations["put_pool"];
+        post?: never;
+        /** Remove a pool from the draft */
+        delete: operations["remove_pool"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/pools/{name}/backends/{address}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Add a backend to a pool of the draft, or replace it */
+        put: operations["put_backend"];
+        post?: never;
+        /** Remove a backend from the draft */
+        delete: operations["remove_backend"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/pools/{name}/backends/{address}/state": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Drain, disable or enable a backend at once */
+        put: operations["switch_backend"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/public/ca": {
         parameters: {
             query?: never;
@@ -1228,6 +1369,41 @@ export interface paths {
         put: operations["import_config"];
         post?: never;
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/content": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the files that streams publish */
+        get: operations["list_content"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/content/{folder}/{path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Publish a file, at once */
+        put: operations["put_content"];
+        post?: never;
+        /** Withdraw a file */
+        delete: operations["delete_content"];
         options?: never;
         head?: never;
         patch?: never;
@@ -2418,6 +2594,91 @@ export interface components {
              */
             steps: ("import" | "canary" | "activate" | "rollback" | "retire" | "discard")[];
         };
+        /** Backend */
+        Backend: {
+            /**
+             * Address
+             * @description The backend's own address and port.
+             */
+            address: string;
+            /**
+             * Emergency
+             * @description Used only while no other backend can be.
+             * @default false
+             */
+            emergency?: boolean;
+            /**
+             * Mac
+             * @description DSR: its hardware address; learnt by ARP or neighbour discovery if unset.
+             * @example 02:00:5e:10:00:01
+             */
+            mac?: string | null;
+            /**
+             * State
+             * @description `"drain"` takes no new connections. `"disabled"` is not checked either.
+             * @default active
+             * @enum {string}
+             */
+            state?: "active" | "drain" | "disabled";
+            /**
+             * Weight
+             * @description Its share of new connections.
+             * @default 1
+             */
+            weight?: number;
+        };
+        /** BackendStatus */
+        BackendStatus: {
+            /** Address */
+            address: string;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "active" | "drain" | "disabled";
+            /** Weight */
+            weight: number;
+            /** Emergency */
+            emergency: boolean;
+            /**
+             * Healthy
+             * @description Null if it is not checked, or not yet. It then counts as healthy.
+             */
+            healthy: boolean | null;
+            /**
+             * Since
+             * @description When `healthy` last changed.
+             */
+            since: string | null;
+            /**
+             * Detail
+             * @description Why its checks fail.
+             */
+            detail: string | null;
+            /**
+             * Connections
+             * @description Open now.
+             */
+            connections: number;
+            /**
+             * Total
+             * @description Connections since the daemon started.
+             */
+            total: number;
+        };
+        /** BackendSwitch */
+        BackendSwitch: {
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "active" | "drain" | "disabled";
+            /**
+             * Comment
+             * @default
+             */
+            comment?: string;
+        };
         /** Backup */
         Backup: {
             /** Name */
@@ -2472,6 +2733,13 @@ export interface components {
              * @default false
              */
             logs?: boolean;
+        };
+        /** BalancerStatus */
+        BalancerStatus: {
+            /** Virtual Servers */
+            virtual_servers: components["schemas"]["VirtualServerStatus"][];
+            /** Pools */
+            pools: components["schemas"]["PoolStatus"][];
         };
         /** BoxPort */
         BoxPort: {
@@ -2985,6 +3253,12 @@ export interface components {
             pinning?: components["schemas"]["Pinning"] | null;
             /** @description What becomes of flows that no rule matches. */
             policy?: components["schemas"]["Policy"] | null;
+            /**
+             * Pools
+             * @description The backends of those services.
+             * @default []
+             */
+            pools?: components["schemas"]["Pool"][];
             /** @description The explicit proxy. */
             proxy?: components["schemas"]["Proxy"] | null;
             /** @description Stateless HTTP on the bridged link. */
@@ -3015,6 +3289,12 @@ export interface components {
             transparent?: components["schemas"]["Transparent"] | null;
             /** @description How origins are verified. */
             trust?: components["schemas"]["Trust"] | null;
+            /**
+             * Virtual Servers
+             * @description The services that this box publishes.
+             * @default []
+             */
+            virtual_servers?: components["schemas"]["VirtualServer"][];
             /**
              * Workers
              * @description One for each usable core if unset.
@@ -3081,6 +3361,20 @@ export interface components {
              * @description Of an encrypted key.
              */
             passphrase?: string | null;
+        };
+        /** ContentFile */
+        ContentFile: {
+            /** Folder */
+            folder: string;
+            /** Path */
+            path: string;
+            /** Bytes */
+            bytes: number;
+            /**
+             * Modified
+             * Format: date-time
+             */
+            modified: string;
         };
         /** Counters */
         Counters: {
@@ -3406,6 +3700,24 @@ export interface components {
             in_force: components["schemas"]["OutputStatus"] | null;
             output: components["schemas"]["Output"];
         };
+        /** DraftPool */
+        DraftPool: {
+            /** Name */
+            name: string;
+            /**
+             * State
+             * @description The draft, against what is in force.
+             * @enum {string}
+             */
+            state: "in_force" | "changed" | "added" | "removed";
+            pool: components["schemas"]["Pool"];
+            /**
+             * Used By
+             * @description The draft's virtual servers that name it.
+             */
+            used_by: string[];
+            in_force: components["schemas"]["PoolStatus"] | null;
+        };
         /** DraftRule */
         DraftRule: {
             /**
@@ -3475,6 +3787,20 @@ export interface components {
              */
             state: "in_force" | "changed" | "added";
             test: components["schemas"]["Test"];
+        };
+        /** DraftVirtualServer */
+        DraftVirtualServer: {
+            /** Name */
+            name: string;
+            /**
+             * State
+             * @description The draft, against what is in force.
+             * @enum {string}
+             */
+            state: "in_force" | "changed" | "added" | "removed";
+            /** Virtual Server */
+            virtual_server: components["schemas"]["VirtualServer"];
+            in_force: components["schemas"]["VirtualServerStatus"] | null;
         };
         /** DraftWithDocument */
         DraftWithDocument: {
@@ -3940,6 +4266,10 @@ export interface components {
             message: string | null;
             /** Ingress */
             ingress: string | null;
+            /** Virtual Server */
+            virtual_server: string | null;
+            /** Backend */
+            backend: string | null;
             /** Vlan */
             vlan: number | null;
             /** Closed By */
@@ -4163,6 +4493,56 @@ export interface components {
              */
             status: "ok";
         };
+        /** HealthCheck */
+        HealthCheck: {
+            /**
+             * Fall
+             * @description The bad checks in a row that take it down.
+             * @default 2
+             */
+            fall?: number;
+            /**
+             * Host
+             * @description The `Host` header and SNI of checks; the pool's `tls_name` if unset.
+             */
+            host?: string | null;
+            /**
+             * Interval Millis
+             * @description The time between checks.
+             * @default 1000
+             */
+            interval_millis?: number;
+            /**
+             * Kind
+             * @description What a backend must do: accept a connection, answer a request, finish a handshake, or both of those.
+             * @default tcp
+             * @enum {string}
+             */
+            kind?: "tcp" | "http" | "tls" | "https" | "none";
+            /**
+             * Path
+             * @description HTTP: what to ask for.
+             * @default /
+             */
+            path?: string;
+            /**
+             * Port
+             * @description The port to check; the one that is served if unset.
+             */
+            port?: number | null;
+            /**
+             * Rise
+             * @description The good checks in a row that bring a backend up.
+             * @default 2
+             */
+            rise?: number;
+            /**
+             * Timeout Millis
+             * @description How long one check may take.
+             * @default 1000
+             */
+            timeout_millis?: number;
+        };
         /** Inbound */
         Inbound: {
             /**
@@ -4221,6 +4601,34 @@ export interface components {
             secret: string;
         };
         JsonValue: unknown;
+        /** KernelTls */
+        KernelTls: {
+            /** Available */
+            available: boolean;
+            /**
+             * Engine
+             * @description Who encrypts. Off: not configured. Unused: no connection has shown it yet.
+             * @enum {string}
+             */
+            engine: "off" | "unused" | "kernel" | "user_space";
+            /**
+             * Streaming
+             * @enum {string}
+             */
+            streaming: "off" | "unused" | "kernel" | "user_space";
+            /**
+             * Sessions
+             * @description The keys that the kernel has taken since the daemon started.
+             */
+            sessions: number;
+            /**
+             * Counters
+             * @description The kernel's, under its own names.
+             */
+            counters: {
+                [key: string]: number;
+            };
+        };
         /** Key */
         Key: {
             /** Store */
@@ -5189,6 +5597,13 @@ export interface components {
             /** Next Cursor */
             next_cursor?: string | null;
         };
+        /** Page[ContentFile] */
+        Page_ContentFile_: {
+            /** Items */
+            items: components["schemas"]["ContentFile"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
         /** Page[Destination] */
         Page_Destination_: {
             /** Items */
@@ -5210,6 +5625,13 @@ export interface components {
             /** Next Cursor */
             next_cursor?: string | null;
         };
+        /** Page[DraftPool] */
+        Page_DraftPool_: {
+            /** Items */
+            items: components["schemas"]["DraftPool"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
         /** Page[DraftRule] */
         Page_DraftRule_: {
             /** Items */
@@ -5221,6 +5643,13 @@ export interface components {
         Page_DraftTest_: {
             /** Items */
             items: components["schemas"]["DraftTest"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
+        /** Page[DraftVirtualServer] */
+        Page_DraftVirtualServer_: {
+            /** Items */
+            items: components["schemas"]["DraftVirtualServer"][];
             /** Next Cursor */
             next_cursor?: string | null;
         };
@@ -5466,6 +5895,83 @@ export interface components {
              */
             mode?: "enforce" | "observe";
         };
+        /** Pool */
+        Pool: {
+            /**
+             * Backends
+             * @description The servers.
+             * @default []
+             */
+            backends?: components["schemas"]["Backend"][];
+            /**
+             * Connect Millis
+             * @description How long a backend may take to accept a connection.
+             * @default 3000
+             */
+            connect_millis?: number;
+            /** @description How the backends are checked. */
+            health?: components["schemas"]["HealthCheck"] | null;
+            /**
+             * Max Pending
+             * @description The most connections that one worker may be setting up to one backend.
+             * @default 256
+             */
+            max_pending?: number;
+            /**
+             * Method
+             * @description How a backend is chosen. `"hash"` goes by the client's address. DSR always hashes.
+             * @default round_robin
+             * @enum {string}
+             */
+            method?: "round_robin" | "least_connections" | "hash";
+            /**
+             * Name
+             * @description For virtual servers and the status: up to 32 of a-z, 0-9, `-` and `_`.
+             */
+            name: string;
+            /**
+             * Proxy Protocol
+             * @description Tell the backend the client's address in a PROXY header.
+             * @default off
+             * @enum {string}
+             */
+            proxy_protocol?: "off" | "v1" | "v2";
+            /**
+             * Retries
+             * @description How many other backends are tried after one fails to connect.
+             * @default 2
+             */
+            retries?: number;
+            /**
+             * Tls
+             * @description Speak TLS to the backends, and verify them.
+             * @default false
+             */
+            tls?: boolean;
+            /**
+             * Tls Ca
+             * @description The roots for the backends' certificates; those for origins if unset.
+             */
+            tls_ca?: string | null;
+            /**
+             * Tls Name
+             * @description The name that is sent to backends as SNI, and that their certificates must hold; their address if unset.
+             */
+            tls_name?: string | null;
+        };
+        /** PoolStatus */
+        PoolStatus: {
+            /** Name */
+            name: string;
+            /**
+             * State
+             * @description Degraded: some of its active backends are down.
+             * @enum {string}
+             */
+            state: "up" | "degraded" | "down";
+            /** Backends */
+            backends: components["schemas"]["BackendStatus"][];
+        };
         /** Port */
         Port: {
             /** Name */
@@ -5499,10 +6005,10 @@ export interface components {
              * Role
              * @description In force. The first two are the bridge's.
              */
-            role: ("inside" | "outside" | "management" | "stack" | "mirror" | "loop_inside" | "loop_outside") | null;
+            role: ("inside" | "outside" | "management" | "stack" | "mirror" | "loop_inside" | "loop_outside" | "balancer") | null;
             /**
              * Used By
-             * @description The name of its stack, output or loop.
+             * @description The name of its stack, output, loop or virtual server.
              */
             used_by?: string | null;
             /**
@@ -5513,7 +6019,7 @@ export interface components {
             present?: boolean;
             /**
              * Fault
-             * @description Why a mirror or loop port is not in use.
+             * @description Why a mirror, loop or balancer port is not in use.
              */
             fault?: string | null;
             /**
@@ -5566,10 +6072,10 @@ export interface components {
         /** PortUse */
         PortUse: {
             /** Role */
-            role: ("management" | "bridge" | "mirror" | "loop") | "stack";
+            role: ("management" | "bridge" | "mirror" | "loop") | ("stack" | "balancer");
             /**
              * Name
-             * @description Of the output, loop or stack.
+             * @description Of the output, loop or stack, or its first virtual server.
              */
             name?: string | null;
             /** Side */
@@ -6230,6 +6736,24 @@ export interface components {
             /** Checks */
             checks: components["schemas"]["Check"][];
         };
+        /** ServerCertificate */
+        ServerCertificate: {
+            /**
+             * Certificate
+             * @description The certificate and its chain.
+             */
+            certificate: string;
+            /**
+             * Key
+             * @description The private key; in the certificate's file if unset.
+             */
+            key?: string | null;
+            /**
+             * Passphrase File
+             * @description For an encrypted key or PKCS#12 file.
+             */
+            passphrase_file?: string | null;
+        };
         /** SessionInfo */
         SessionInfo: {
             /** User */
@@ -6388,6 +6912,7 @@ export interface components {
             listeners: components["schemas"]["Listener"][];
             /** Roles */
             roles: components["schemas"]["RoleStatus"][];
+            kernel_tls?: components["schemas"]["KernelTls"] | null;
         };
         /** StoredFile */
         StoredFile: {
@@ -6453,6 +6978,21 @@ export interface components {
             advice: string;
             /** Dismissed Until */
             dismissed_until: string | null;
+        };
+        /** Switched */
+        Switched: {
+            /**
+             * Changed
+             * @description False if it was so already. Nothing is committed then.
+             */
+            changed: boolean;
+            /**
+             * Revision
+             * @description The one in force now.
+             */
+            revision: number;
+            /** Warnings */
+            warnings: string[];
         };
         /** SystemDisk */
         SystemDisk: {
@@ -6762,6 +7302,12 @@ export interface components {
              * @default false
              */
             allow_legacy_origins?: boolean;
+            /**
+             * Kernel
+             * @description The socket engine hands TLS 1.3 keys to the kernel, where it can take them.
+             * @default false
+             */
+            kernel?: boolean;
             /**
              * On Client Cert
              * @description When an origin asks for a client certificate: go on without one, relay the flow undecrypted, or refuse it.
@@ -7088,6 +7634,186 @@ export interface components {
             broken_at?: number | null;
             /** Problem */
             problem?: string | null;
+        };
+        /** VirtualServer */
+        VirtualServer: {
+            /**
+             * Affinity Seconds
+             * @description DSR: a client stays with its backend for this long after its last connection. 0 is off.
+             * @default 0
+             */
+            affinity_seconds?: number;
+            /**
+             * Allow
+             * @description The networks that may connect; any if empty.
+             * @default []
+             */
+            allow?: string[];
+            /**
+             * Alpn
+             * @description TLS and stream: the protocols that ALPN may choose, the preferred one first.
+             * @default []
+             */
+            alpn?: string[];
+            /**
+             * Cache Mib
+             * @description Stream: the cap on the cache of the pool's answers.
+             * @default 1024
+             */
+            cache_mib?: number;
+            /**
+             * Certificates
+             * @description TLS and stream: chosen by the name that the client asks for. The first serves every other name.
+             * @default []
+             */
+            certificates?: components["schemas"]["ServerCertificate"][];
+            /**
+             * Client Ca
+             * @description TLS and stream: the roots for clients' certificates.
+             */
+            client_ca?: string | null;
+            /**
+             * Client Certificates
+             * @description TLS and stream: whether clients are asked for a certificate.
+             * @default off
+             * @enum {string}
+             */
+            client_certificates?: "off" | "optional" | "required";
+            /**
+             * Deny
+             * @description The networks that may not, even if `allow` holds them.
+             * @default []
+             */
+            deny?: string[];
+            /**
+             * Driver
+             * @description DSR: how frames are read and written.
+             * @default auto
+             * @enum {string}
+             */
+            driver?: "auto" | "af_packet" | "af_xdp" | "netmap";
+            /**
+             * Enabled
+             * @description While it is off, it takes no new connections.
+             * @default true
+             */
+            enabled?: boolean;
+            /**
+             * Hsts Seconds
+             * @description Stream: the `max-age` of Strict-Transport-Security. 0 sends no such header.
+             * @default 31536000
+             */
+            hsts_seconds?: number;
+            /**
+             * Kind
+             * @description `"dsr"` rewrites hardware addresses only, `"tls"` terminates TLS, and `"stream"` serves files over TLS.
+             * @default tls
+             * @enum {string}
+             */
+            kind?: "dsr" | "tls" | "stream";
+            /**
+             * Listen
+             * @description The address and port that clients connect to.
+             */
+            listen: string;
+            /**
+             * Name
+             * @description For events and the status: up to 32 of a-z, 0-9, `-` and `_`.
+             */
+            name: string;
+            /**
+             * Outputs
+             * @description TLS: where the plaintext goes: names of outputs, loops and groups, `"pcap"` and `"capture"`. Nowhere if empty.
+             * @default []
+             */
+            outputs?: string[];
+            /**
+             * Pool
+             * @description The pool that serves it. For a stream, the origin to cache.
+             */
+            pool?: string | null;
+            /**
+             * Port
+             * @description DSR: the interface on the backends' network.
+             */
+            port?: string | null;
+            /**
+             * Profile
+             * @description TLS and stream: `"compatible"` adds older ciphers to those of `"modern"`.
+             * @default modern
+             * @enum {string}
+             */
+            profile?: "modern" | "compatible";
+            /**
+             * Protocols
+             * @description DSR: what is balanced.
+             * @default [
+             *       "tcp"
+             *     ]
+             */
+            protocols?: ("tcp" | "udp")[];
+            /**
+             * Root
+             * @description Stream: the name of a folder under `content` in the state folder.
+             */
+            root?: string | null;
+            /**
+             * Sources
+             * @description DSR: unused addresses on that network, one for each family, from which backends are found and checked.
+             * @default []
+             */
+            sources?: string[];
+            /**
+             * Stapling
+             * @description TLS and stream: staple the OCSP answer of each certificate that names a responder.
+             * @default true
+             */
+            stapling?: boolean;
+            /**
+             * Tarpit
+             * @description DSR: hold the connections of refused clients open, rather than drop them.
+             * @default false
+             */
+            tarpit?: boolean;
+            /**
+             * Vlan
+             * @description DSR: the VLAN of the frames; untagged if unset.
+             */
+            vlan?: number | null;
+        };
+        /** VirtualServerStatus */
+        VirtualServerStatus: {
+            /** Name */
+            name: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "dsr" | "tls" | "stream";
+            /** Listen */
+            listen: string;
+            /** Pool */
+            pool: string | null;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "up" | "degraded" | "down" | "off";
+            /**
+             * Detail
+             * @description Why it is degraded or down.
+             */
+            detail: string | null;
+        };
+        /** VirtualServerSwitch */
+        VirtualServerSwitch: {
+            /** Enabled */
+            enabled: boolean;
+            /**
+             * Comment
+             * @default
+             */
+            comment?: string;
         };
         /** WiredPort */
         WiredPort: {
@@ -8221,6 +8947,441 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ScheduleInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_balancer_status: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BalancerStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    list_virtual_servers: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_DraftVirtualServer_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_virtual_server: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftVirtualServer"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    put_virtual_server: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["VirtualServer"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftVirtualServer"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    remove_virtual_server: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    switch_virtual_server: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["VirtualServerSwitch"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Switched"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    list_pools: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_DraftPool_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_pool: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftPool"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    put_pool: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Pool"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftPool"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    remove_pool: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    put_backend: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+                /** @description Like `192.0.2.1:80` or `[2001:db8::1]:80`. */
+                address: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Backend"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DraftPool"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    remove_backend: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Required: the draft's ETag, or `*` for whatever it holds. */
+                "if-match"?: string | null;
+            };
+            path: {
+                name: string;
+                /** @description Like `192.0.2.1:80` or `[2001:db8::1]:80`. */
+                address: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    switch_backend: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                /** @description Like `192.0.2.1:80` or `[2001:db8::1]:80`. */
+                address: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BackendSwitch"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Switched"];
                 };
             };
             /** @description A problem */
@@ -10118,6 +11279,108 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["DraftWithDocument"];
                 };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    list_content: {
+        parameters: {
+            query?: {
+                cursor?: string;
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ContentFile_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    put_content: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description A stream's `root`. */
+                folder: string;
+                /** @description The file's path in the folder. */
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ContentFile"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    delete_content: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description A stream's `root`. */
+                folder: string;
+                /** @description The file's path in the folder. */
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description A problem */
             default: {

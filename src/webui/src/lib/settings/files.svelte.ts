@@ -9,7 +9,7 @@ let listing: Promise<unknown> | undefined;
 /** How the API should store an upload. What is not known to be public is stored so that it cannot be read back. */
 export function fileKind({ id, key }: Setting): 'password' | 'certificates' | 'list' | 'key' {
   if (/(password|passphrase|pin|secret|token)_file$/.test(key)) return 'password';
-  if (id.startsWith('trust.') || id === 'outputs.tls_ca') return 'certificates';
+  if (id.startsWith('trust.') || ['tls_ca', 'client_ca'].includes(key)) return 'certificates';
   return id === 'policy.bypass_files' ? 'list' : 'key';
 }
 

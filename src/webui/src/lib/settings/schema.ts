@@ -43,6 +43,14 @@ const root = schemaFile as unknown as Node & { $defs: Record<string, Node> };
 /** Every top-level key of the document. */
 export const sections: Setting[] = settingsOf(root, '');
 
+/** The setting with this `id`, like `pools.health.kind`. */
+export function settingAt(id: string, among = sections): Setting {
+  const setting = among.find((it) => `${id}.`.startsWith(`${it.id}.`));
+  if (setting?.id === id) return setting;
+  if (!setting || !('settings' in setting)) throw new Error(`The schema has no ${id}.`);
+  return settingAt(id, setting.settings);
+}
+
 function settingsOf(table: Node, prefix: string): Setting[] {
   const settings = Object.entries(table.properties ?? {}).map(([key, node]) =>
     describe(key, prefix + key, node, table.required?.includes(key) ?? false),

@@ -64,8 +64,8 @@ const KINDS: Record<string, AlarmKind | undefined> = {
     link: { href: '/ca', label: 'Certificate authority' },
   },
   link_down: {
-    title: 'A port of the bridge has no link',
-    remedy: 'Check its cable, and the device at the other end. Its partner comes back by itself.',
+    title: 'A port of the bridge or the balancer is down',
+    remedy: 'Check its cable, and the device at the other end. A bridge port’s partner comes back by itself.',
     link: { href: '/bridge', label: 'Bridge' },
   },
   one_sided_routing: {
@@ -143,6 +143,32 @@ const KINDS: Record<string, AlarmKind | undefined> = {
     remedy:
       'Its flows are refused or go unchecked, as its loop is set. Check the IPS and both cables; it recovers by itself.',
     link: { href: '/wiring', label: 'Wiring' },
+  },
+  backend_down: {
+    title: 'A backend fails its health checks',
+    remedy: 'It gets no new connections until it passes again. Mend it, or disable it while you work on it.',
+    link: { href: '/balancer', label: 'Balancer' },
+  },
+  pool_down: {
+    title: 'A pool has no backend to use',
+    remedy: 'New connections to its virtual servers fail. Mend a backend, or enable one that is drained.',
+    link: { href: '/balancer', label: 'Balancer' },
+  },
+  address_conflict: {
+    title: 'Another host claims a virtual address',
+    remedy:
+      'Find it by the hardware address in the detail. A backend must hold the address without answering ARP or ND.',
+    link: { href: '/balancer', label: 'Balancer' },
+  },
+  staple_stale: {
+    title: 'An OCSP staple could not be renewed',
+    remedy: 'Check that this box can reach the certificate’s OCSP responder, and that the certificate is not revoked.',
+    link: { href: '/balancer', label: 'Balancer' },
+  },
+  streaming_down: {
+    title: 'A streaming server is not running',
+    remedy: 'Mend what the detail names. Margay keeps trying to start it.',
+    link: { href: '/balancer', label: 'Balancer' },
   },
   flow_log_gap: {
     title: 'The flow log has a gap',

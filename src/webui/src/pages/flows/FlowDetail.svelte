@@ -17,9 +17,11 @@
   const connection = $derived(
     known([
       ['Client', endpoint(flow.client, flow.client_port)],
-      ['Origin', flow.destination && endpoint(flow.destination, flow.port)],
+      [flow.virtual_server ? 'Virtual address' : 'Origin', flow.destination && endpoint(flow.destination, flow.port)],
       ['Asked of the proxy', flow.requested_host !== flow.name && flow.requested_host],
       ['Arrived by', named(INGRESSES, flow.ingress)],
+      ['Virtual server', flow.virtual_server],
+      ['Backend', flow.backend],
       ['VLAN', flow.vlan?.toString()],
       ['Began', time(flow.start)],
       [flow.open ? 'Open for' : 'Lasted', duration(flow.duration_ms / 1000)],
@@ -76,6 +78,7 @@
   <div class="row related">
     <a href={flowsLink(term('client', flow.client))}>Flows from this client</a>
     {#if flow.name}<a href={flowsLink(term('name', flow.name))}>Flows to this host</a>{/if}
+    {#if flow.backend}<a href={flowsLink(term('backend', flow.backend))}>Flows to this backend</a>{/if}
   </div>
 
   <Plaintext {flow} />

@@ -19,6 +19,7 @@
   const failed = $derived(flow.outcome === 'failure');
   const host = $derived(
     isHost(flow.name) &&
+      !flow.virtual_server &&
       ['inspect', 'block'].includes(wouldBe?.action ?? flow.action) &&
       !NOT_LIFTED_BY_BYPASS.includes(wouldBe?.breaks ?? flow.reason)
       ? flow.name

@@ -12,6 +12,7 @@ export const INGRESSES: Record<string, string> = {
   proxy: 'Proxy',
   transparent: 'Redirected traffic',
   bridge: 'The bridge',
+  balancer: 'A virtual server',
   ca_endpoint: 'The CA download page',
   self_test: 'The self-test',
 };

@@ -2,7 +2,7 @@
   import More from '$lib/editing/More.svelte';
   import { Checkbox, Field } from '$lib/ui';
   import { type RuleForm, toRule } from './form';
-  import OutputChoice from './OutputChoice.svelte';
+  import OutputChoice from '$lib/draft/OutputChoice.svelte';
   import { options } from './rules';
 
   let { form = $bindable(), error }: { form: RuleForm; error: (setting: string) => string | undefined } = $props();

@@ -1,7 +1,7 @@
 import { sections } from '$lib/settings/schema';
 
 /** Keys with pages of their own, and the document's version. */
-const ELSEWHERE = ['rules', 'tests', 'lists', 'outputs', 'loops', 'format'];
+const ELSEWHERE = ['rules', 'tests', 'lists', 'outputs', 'loops', 'virtual_servers', 'pools', 'format'];
 
 const GROUPED = [
   { id: 'traffic', label: 'Traffic', sections: ['proxy', 'transparent', 'parent', 'dns'] },

@@ -7,7 +7,7 @@
 
   type Flow = Schemas['FlowRow'];
 
-  const FILTER = 'not ingress:self_test not ingress:ca_endpoint';
+  const FILTER = 'not ingress:self_test not ingress:ca_endpoint not ingress:balancer';
   const isDecrypted = (flow: Flow) => flow.action === 'inspect' && flow.outcome !== 'failure' && flow.client_bytes > 0;
   const nameOf = (flow: Flow) => flow.name ?? flow.destination ?? 'an unknown site';
 

@@ -6,6 +6,8 @@
   const KINDS: Record<string, string | undefined> = {
     proxy: 'HTTP and SOCKS5 proxy',
     transparent: 'Redirected traffic',
+    balancer: 'A virtual server that terminates TLS',
+    stream: 'A virtual server that streams',
     ca: 'CA certificates and CRLs',
   };
 

@@ -6,6 +6,7 @@
   import QuicNotice from '../bridge/QuicNotice.svelte';
   import Summary from '../bridge/Summary.svelte';
   import Decryption from './Decryption.svelte';
+  import KernelTls from './KernelTls.svelte';
   import Listeners from './Listeners.svelte';
   import Mode from './Mode.svelte';
   import Processes from './Processes.svelte';
@@ -43,6 +44,7 @@
           </Card>
           {#if bridge.data?.pairs.length}<Card title="Bridge"><Summary bridge={bridge.data} /></Card>{/if}
           {#if data.listeners.length || !bridge.data?.pairs.length}<Listeners listeners={data.listeners} />{/if}
+          {#if data.kernel_tls}<KernelTls kernel={data.kernel_tls} />{/if}
         </div>
         <SelfTest />
         <Processes roles={data.roles} />

@@ -29,6 +29,7 @@
   const partnerRefusal = $derived(others.find((other) => other.name === partner)?.refusals[role]);
   const freeing = $derived.by(() => {
     const { role, name, partner } = port.drafted ?? {};
+    if (role === 'balancer') return `First remove the virtual server ${name}, on the Balancer page.`;
     if (partner) return `Removes the ${name ? `loop ${name}` : 'pair'}, and frees ${partner} too.`;
     return role === 'mirror' ? `Removes the output ${name}.` : 'Margay leaves it alone.';
   });
@@ -76,7 +77,11 @@
   <fieldset>
     <legend>Use it for</legend>
     {@render choice('free', 'Nothing', freeing)}
-    {#if present === 'stack'}{@render choice('stack', ROLES.stack.label, ROLES.stack.does)}{/if}
+    {#if present === 'stack' || present === 'balancer'}{@render choice(
+        present,
+        ROLES[present].label,
+        ROLES[present].does,
+      )}{/if}
     {#each ASSIGNABLE as value (value)}{@render choice(value, ROLES[value].label, ROLES[value].does)}{/each}
   </fieldset>
   {#if refusal}

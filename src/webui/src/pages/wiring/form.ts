@@ -1,7 +1,7 @@
 /** What the editor of outputs and loops shows, and what it sends. */
 import type { Tree } from '$lib/draft/tree';
 import { sparse, splitWords } from '$lib/editing/fields';
-import { sections, type Setting } from '$lib/settings/schema';
+import { settingAt, type Setting } from '$lib/settings/schema';
 import type { Section } from './outputs';
 
 const TLS = ['tls_ca', 'tls_name', 'tls_certificate', 'tls_key'];
@@ -20,9 +20,7 @@ const OF_A_KIND = [
 
 /** The daemon's description of a setting, with any help that suits this form better. */
 export function settingOf(section: Section, key: string, help?: string): Setting {
-  const tables = sections.find((it) => it.key === section);
-  const setting = tables?.kind === 'tables' ? tables.settings.find((it) => it.key === key) : undefined;
-  if (!setting) throw new Error(`The schema has no ${section}.${key}.`);
+  const setting = settingAt(`${section}.${key}`);
   const own = setting.help.replace(/^For “\w+”: (.)/, (_, first: string) => first.toUpperCase());
   return { ...setting, help: help ?? own, required: setting.required || ['address', 'listen'].includes(key) };
 }

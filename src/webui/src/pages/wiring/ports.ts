@@ -11,6 +11,7 @@ export const ROLES: Record<Role, { label: string; colour: string; does: string }
   management: { label: 'Management', colour: 'var(--good)', does: 'The console and the API. It never gets plaintext.' },
   bridge: { label: 'Bridge', colour: 'var(--accent)', does: 'Two ports, cut into the link that carries the traffic.' },
   stack: { label: 'Stack', colour: 'var(--accent)', does: 'Routed or proxied traffic.' },
+  balancer: { label: 'Balancer', colour: 'var(--accent)', does: 'Direct server return, on the backends’ network.' },
   mirror: { label: 'Mirror', colour: 'var(--warn)', does: 'Sends a copy of the plaintext to an IDS.' },
   loop: { label: 'Loop', colour: 'var(--warn)', does: 'Two ports, with an IPS between them that can stop a flow.' },
 };
