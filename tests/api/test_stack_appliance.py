@@ -158,3 +158,17 @@ def test_reset_admin_gives_a_password_and_ends_the_sessions(box):
     name, _, password = reset_admin(box).removeprefix("The password of ").strip().partition(" is now: ")
     assert name == "admin" and refusal(before.get("/users")) == (401, "not_signed_in")
     assert "user.reset" in audited(box.signed_in(password=password))
+
+
+def test_nginx_sends_a_backup_itself_and_only_when_the_api_says_so(box):
+    admin = box.signed_in()
+    name = ok(admin.get("/backups"))["items"][0]["name"]
+    stored = (box.state / "mgmt/backups" / name).read_bytes()
+    whole = ok(admin.get(f"/backups/{name}"))
+    assert (whole.content, whole.headers["Cache-Control"]) == (stored, "no-store")
+    assert name in whole.headers["Content-Disposition"]
+    # The API itself knows no ranges.
+    part = admin.get(f"/backups/{name}", headers={"Range": "bytes=10-19"})
+    assert (part.status_code, part.content) == (206, stored[10:20])
+    loan = next((box.state / "mgmt/web/loans").iterdir())
+    assert admin.get(f"{box.url}/_loan/{loan.name}").status_code == 404

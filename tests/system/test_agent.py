@@ -99,3 +99,18 @@ def test_the_banner_follows_the_address(box, cleanup):
         reply = box.ask("apply_settings", settings=settings, base_serial=before["serial"])
         assert reply["ok"], reply
         agent.wait_until(lambda: f"Margay\nAddress: https://{address}/\nMan" in box.console.read_text(), address)  # noqa: B023
+
+
+def test_only_a_shared_output_is_lent_to_nginx(box, agent):
+    outputs, loans = box.paths.state / "outputs", box.paths.state / "mgmt/web/loans"
+    for folder in (outputs, loans):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, mode in (("shared", 0o640), ("private", 0o600), ("../beside", 0o640)):
+        (outputs / name).touch()
+        (outputs / name).chmod(mode)
+    (outputs / "link").symlink_to("../beside")
+    for name, loan in (("private", "x"), ("link", "x"), ("../beside", "x"), ("shared", "../x"), ("missing", "x")):
+        assert not box.ask("lend_output", name=name, loan=loan)["ok"], name
+    assert box.ask("lend_output", name="shared", loan="1-a")["ok"]
+    [loan] = loans.iterdir()
+    assert loan.samefile(outputs / "shared") and stat.S_IMODE(loan.stat().st_mode) == 0o644

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import clock, firmware, keeping, machine, notices, status, trial
+from . import clock, firmware, keeping, lending, machine, notices, status, trial
 from .errors import Refusal, log
 from .listener import Body
 from .paths import Paths
@@ -29,6 +29,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
     "power_off": {},
     "restart_management": {},
     "dismiss_notice": {"kind": (str,)},
+    "lend_output": {"name": (str,), "loan": (str,)},
 }
 TYPE_NAMES = {dict: "an object", int: "a whole number", bool: "true or false", str: "text"}
 
@@ -98,6 +99,9 @@ class Operations:
 
     def dismiss_notice(self, kind: str) -> None:
         notices.dismiss(self.paths, kind)
+
+    def lend_output(self, name: str, loan: str) -> None:
+        lending.lend_output(self.paths, name, loan)
 
     def keep_configuration(self) -> None:
         """Changes made between an installation and its reboot are kept too."""

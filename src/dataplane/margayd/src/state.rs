@@ -17,6 +17,10 @@ use crate::{Error, describe, log, roles};
 pub const AUTHORITY: &str = "ca.pem";
 /// For `output:NAME`.
 pub const OUTPUTS: &str = "outputs";
+/// Holds the folders that stream servers publish.
+pub const CONTENT: &str = "content";
+/// Holds each stream server's configuration, keys and cache.
+pub const STREAMING: &str = "streaming";
 const LISTS: &str = "lists";
 
 const SOCKET_BACKLOG: i32 = 128;
@@ -48,6 +52,9 @@ impl State {
             state.folder_for(role).map_err(|error| named(format!("{}: {}", role.name(), describe(&error))))?;
         }
         state.share_outputs().map_err(|error| named(format!("{OUTPUTS}: {}", describe(&error))))?;
+        if let Err(error) = state.share_content() {
+            log(format_args!("{}: {}", path.join(CONTENT).display(), describe(&error)));
+        }
         // The built-in texts serve meanwhile, so a full disk does not stop the start.
         if let Err(error) = state.write_starter_lists() {
             log(format_args!("{}: {}", path.join(LISTS).display(), describe(&error)));
@@ -94,6 +101,14 @@ impl State {
         Ok(())
     }
 
+    /// The API stores uploads there.
+    fn share_content(&self) -> io::Result<()> {
+        let Some(group) = self.group else { return Ok(()) };
+        let content = open_content(&self.path)?;
+        std::os::unix::fs::fchown(&content, None, Some(group))?;
+        Ok(rustix::fs::fchmod(&content, rustix::fs::Mode::from_raw_mode(0o775))?)
+    }
+
     /// Writes those that are missing. One that exists is the operator's.
     fn write_starter_lists(&self) -> io::Result<()> {
         let folder = Folder::create(self.path.join(LISTS), 0o755)?;
@@ -104,6 +119,16 @@ impl State {
         }
         Ok(())
     }
+}
+
+/// The operator may have made it a link to another disk. A new one is open to nginx's user, whatever the umask.
+pub fn open_content(state: &Path) -> io::Result<Folder> {
+    let path = state.join(CONTENT);
+    match fs::create_dir(&path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        made => made.and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o755)))?,
+    }
+    Folder::open(path)
 }
 
 /// Where the operator's copy of a starter list lies.

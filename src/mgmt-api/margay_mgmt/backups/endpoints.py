@@ -1,5 +1,6 @@
 import json
 import os
+import pathlib
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -18,6 +19,7 @@ from margay_mgmt.core.limits import UPLOAD_DOC, Upload, body_limit
 from margay_mgmt.core.problems import Problem, invalid
 from margay_mgmt.core.schemas import Page
 from margay_mgmt.files.download import DOWNLOAD, download, leading
+from margay_mgmt.files.lending import lend
 
 router = APIRouter(tags=["backups"])
 
@@ -88,6 +90,9 @@ def download_backup(caller: Administers, db: Db, ctx: Ctx, name: BackupName) -> 
     file = service.open_kept(ctx, name)
     size = os.fstat(file.fileno()).st_size
     record(db, caller, "backup.download", name)
+    if lent := lend(ctx, pathlib.Path(file.name), name):
+        file.close()
+        return lent
     return download(leading(file, size), name, size=size)
 
 

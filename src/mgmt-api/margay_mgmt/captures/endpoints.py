@@ -10,9 +10,11 @@ from margay_mgmt.core.context import Ctx
 from margay_mgmt.core.db import Db
 from margay_mgmt.core.schemas import Page
 from margay_mgmt.files.download import DOWNLOAD, download, leading
+from margay_mgmt.files.lending import lend
 
 router = APIRouter(tags=["captures"])
 
+PCAPNG = "application/x-pcapng"
 CaptureName = Annotated[str, Path(max_length=255, pattern=r"^[^/\x00]+$")]
 
 
@@ -26,7 +28,10 @@ def download_capture(caller: Administers, db: Db, ctx: Ctx, name: CaptureName) -
     file, size = service.open_capture(ctx, name)
     record(db, caller, "capture.download", name, bytes=size)
     saved_as = name if name.endswith(".pcapng") else f"{name}.pcapng"
-    return download(leading(file, size), saved_as, "application/x-pcapng", size)
+    if service.is_finished(ctx, name) and (lent := lend(ctx, ctx.state / "outputs" / name, saved_as, PCAPNG)):
+        file.close()
+        return lent
+    return download(leading(file, size), saved_as, PCAPNG, size)
 
 
 @router.get("/capture", summary="Show the latest on-demand capture")

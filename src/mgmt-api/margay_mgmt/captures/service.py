@@ -1,6 +1,7 @@
 """The files of the mirror, the tap and on-demand captures in STATE/outputs. They hold plaintext."""
 
 import os
+import re
 import stat
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,6 +16,8 @@ from margay_mgmt.core.problems import Problem
 
 # The event file may share the folder, and the mirror may have had other names, so a capture is known by its start.
 PCAPNG = b"\n\r\r\n"
+# A rotated file, or an on-demand capture.
+NUMBERED = re.compile(r".+\.[0-9]{6,}|capture-[0-9]+\.pcapng")
 
 
 def captures(ctx: Context) -> list[Capture]:
@@ -37,6 +40,11 @@ def open_capture(ctx: Context, name: str) -> tuple[BinaryIO, int]:
     if file is None:
         raise Problem(404, "not_found", "There is no such capture. It may have been rotated or evicted.")
     return file, os.fstat(file.fileno()).st_size
+
+
+def is_finished(ctx: Context, name: str) -> bool:
+    """Whether it will never be written again. The daemon refuses to reopen a file that has a second name."""
+    return bool(NUMBERED.fullmatch(name)) and f"output:{name}" not in _being_written(ctx)
 
 
 def _being_written(ctx: Context) -> list[str | None]:

@@ -1,5 +1,6 @@
 """nginx: TLS, the console's files, and the way to the API."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -15,7 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from margay_mgmt.core.paths import HeldFolder, write_whole
 from margay_mgmt.core.problems import MEDIA_TYPE, Problem
-from margay_mgmt.core.web import CLIENT_HEADER, SERVED, SOCKET, UPLOADED
+from margay_mgmt.core.web import CLIENT_HEADER, LOAN_PREFIX, LOANS, SERVED, SOCKET, UPLOADED
 from margay_mgmt.stack import certificate
 from margay_mgmt.stack.forked import Copy
 from margay_mgmt.stack.programs import Account, CannotStart, Program, hand_over
@@ -72,6 +73,14 @@ class Nginx:
         self._upload = folder.parent / UPLOADED
         self._upload_seen = _stamp(self._upload)
         self._publish(self._configure())
+
+    def take_loans_from(self, api: Account | None) -> None:
+        """Makes the folder in which the API puts what nginx is to send. Without it, the API sends that itself."""
+        with contextlib.suppress(OSError):
+            (loans := self._folder / LOANS).mkdir(mode=0o700, exist_ok=True)
+            if self._account:
+                os.chown(loans, api.uid if api else 0, self._account.gid)
+                loans.chmod(0o710)
 
     def follow_upload(self, master: subprocess.Popen[bytes] | Copy) -> None:
         """Has nginx reload if the API has stored or removed a certificate. No connection is refused meanwhile."""
@@ -152,6 +161,8 @@ def _configuration(folder: Path, address: str, console: Path | None, chain: str,
     values = {
         "folder": str(folder),
         "socket": SOCKET,
+        "loans": LOANS,
+        "loan_prefix": LOAN_PREFIX,
         "certificate": chain,
         "key": key,
         "address": address,

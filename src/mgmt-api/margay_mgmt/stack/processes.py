@@ -60,6 +60,7 @@ class Launcher:
         listener = _listen(arguments.listen)
         self.cluster = Cluster(self.folder / "postgres", durable=not arguments.no_fsync)
         self.nginx = Nginx(self.folder / web.FOLDER, listener, arguments.webui)
+        self.nginx.take_loans_from(self.account)
         host, port = listener.getsockname()[:2]
         is_local = host == "127.0.0.1" or ipaddress.ip_address(host).is_unspecified
         self.url = f"https://localhost:{port}" if is_local else f"https://{self.nginx.address}"

@@ -18,6 +18,7 @@ USES = {
     "mirror": "a mirror port",
     "loop_inside": "a port of an inline loop",
     "loop_outside": "a port of an inline loop",
+    "balancer": "the port of a DSR virtual server",
     "stack": "a port of one of the daemon's stacks",
 }
 

@@ -35,6 +35,7 @@ impl Supervisor {
     }
 
     pub(super) fn reap(&mut self) -> Result<(), Error> {
+        self.streaming.tend();
         let exited = self.roster.running.iter_mut().filter_map(|(&peer, child)| Some((peer, child.exit_status()?)));
         for (peer, status) in exited.collect::<Vec<_>>() {
             // Its last words may still be in the link.
@@ -64,16 +65,24 @@ impl Supervisor {
                 self.listeners = Default::default();
                 self.stacks.close_listeners();
                 self.drain_workers(..);
+                self.streaming.shut_down(self.drain_time());
             }
-            Phase::Draining => self.roster.dismiss(|peer| peer.role == Role::Worker, &ToRole::Stop, GRACE_IN_A_HURRY),
+            Phase::Draining => {
+                self.roster.dismiss(|peer| peer.role == Role::Worker, &ToRole::Stop, GRACE_IN_A_HURRY);
+                self.streaming.shut_down(Duration::ZERO);
+            }
             Phase::Stopping => self.roster.dismiss(|_| true, &ToRole::Stop, GRACE_IN_A_HURRY),
         }
     }
 
     pub(super) fn drain_workers(&mut self, indices: impl RangeBounds<u16>) {
-        let drain = Duration::from_secs(self.config().map_or(0, |config| config.timeouts.drain_seconds.into()));
+        let drain = self.drain_time();
         let chosen = |peer: Peer| peer.role == Role::Worker && indices.contains(&peer.index);
         self.roster.dismiss(chosen, &ToRole::Drain, drain + GRACE_AFTER_DRAIN);
+    }
+
+    fn drain_time(&self) -> Duration {
+        Duration::from_secs(self.config().map_or(0, |config| config.timeouts.drain_seconds.into()))
     }
 
     pub(super) fn advance_phase(&mut self) {
@@ -84,7 +93,7 @@ impl Supervisor {
                 self.inform_control();
                 self.announce();
             }
-            Phase::Draining if !self.roster.is_running(Role::Worker) => {
+            Phase::Draining if !self.roster.is_running(Role::Worker) && self.streaming.is_gone() => {
                 self.phase = Phase::Stopping;
                 self.roster.dismiss(|_| true, &ToRole::Stop, GRACE_TO_FLUSH);
             }
@@ -126,7 +135,7 @@ impl Supervisor {
     pub(super) fn follow_monitor(&mut self) {
         let workers = self.roster.workers();
         let Some(applied) = self.applied.as_ref().filter(|_| !workers.is_empty()) else { return };
-        if self.monitor.converge(&applied.config, &workers, self.poll.registry()) {
+        if self.monitor.converge(&applied.config, &workers, self.host_workers(&applied.config), self.poll.registry()) {
             self.share_monitor();
         }
     }
@@ -211,7 +220,8 @@ impl Supervisor {
             return Err(failure);
         }
         log(format_args!("{failure}; restarting it"));
-        self.roster.back_off(peer, life, peer.role == Role::Worker && self.bridge.is_on());
+        let has_links = self.bridge.is_on() || self.monitor.is_balancing();
+        self.roster.back_off(peer, life, peer.role == Role::Worker && has_links);
         self.for_control.alarm = Some(AlarmKind::RoleRestarted.because(failure));
         Ok(())
     }
@@ -224,7 +234,8 @@ impl Supervisor {
         }
         self.bridge.announce();
         self.stacks.announce();
-        let has_others = self.bridge.is_on() || self.stacks.has_listeners();
+        let publishes = self.config().is_some_and(|config| config.virtual_servers.iter().any(|server| server.enabled));
+        let has_others = self.bridge.is_on() || self.stacks.has_listeners() || publishes;
         if !has_others && listeners.iter().all(|listener| listener.kind == ListenerKind::Ca) {
             log("no listener is set; add one with --proxy, --transparent or --bridge");
         }

@@ -6,14 +6,21 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use margay_model::Config;
+use margay_model::config::ServerKind;
 use margay_model::message::supervisor::{Listener, ListenerKind};
 use margay_os::net;
 use socket2::Socket;
 
 use crate::describe;
 
+const STREAM: ListenerKind = ListenerKind::Balancer;
+
 #[derive(Default)]
-pub struct Listeners(Vec<Bound>);
+pub struct Listeners {
+    for_workers: Vec<Bound>,
+    /// Each has one socket, which nginx's workers share.
+    for_streams: Vec<Bound>,
+}
 
 #[derive(Clone)]
 struct Bound {
@@ -27,7 +34,7 @@ struct Bound {
 impl Listeners {
     /// The listeners for `config`, which share with these every socket that stays. These are left as they are.
     pub fn adapted(&self, config: &Config, workers: u16) -> Result<Listeners, String> {
-        let mut unused = self.0.clone();
+        let mut unused = self.for_workers.clone();
         let mut next = Listeners::default();
         for (kind, address) in addresses(config) {
             let bound = match unused.iter().position(|bound| bound.answers_to(kind, address)) {
@@ -37,27 +44,41 @@ impl Listeners {
                     Bound::new(kind, address, is_ours).map_err(|error| refusal(kind, address, &error))?
                 }
             };
-            next.0.push(bound);
+            next.for_workers.push(bound);
+        }
+        for address in config.serving(ServerKind::Stream).map(|server| server.listen) {
+            let is_ours = self.has_port(address.port()) || next.has_port(address.port());
+            let bound = self.of_stream(address).cloned().map_or_else(|| Bound::new(STREAM, address, is_ours), Ok);
+            next.for_streams.push(bound.map_err(|error| refusal(STREAM, address, &error))?);
         }
         // Last, because a further socket takes its share of live connections at once.
-        for bound in &mut next.0 {
+        for bound in &mut next.for_workers {
             bound.resize(workers).map_err(|error| refusal(bound.listener.kind, bound.configured, &error))?;
         }
         Ok(next)
     }
 
     pub fn list(&self) -> Vec<Listener> {
-        self.0.iter().map(|bound| bound.listener).collect()
+        self.for_workers.iter().map(|bound| bound.listener).collect()
     }
 
     /// In the order of [`Listeners::list`].
     pub fn sockets_of(&self, worker: u16) -> io::Result<Vec<OwnedFd>> {
-        let sockets = self.0.iter().filter_map(|bound| bound.sockets.get(usize::from(worker)));
+        let sockets = self.for_workers.iter().filter_map(|bound| bound.sockets.get(usize::from(worker)));
         sockets.map(|socket| socket.try_clone().map(OwnedFd::from)).collect()
     }
 
+    pub fn stream_socket(&self, address: SocketAddr) -> io::Result<OwnedFd> {
+        let socket = self.of_stream(address).and_then(|bound| bound.sockets.first());
+        socket.ok_or(io::ErrorKind::NotFound)?.try_clone().map(OwnedFd::from)
+    }
+
+    fn of_stream(&self, address: SocketAddr) -> Option<&Bound> {
+        self.for_streams.iter().find(|bound| bound.configured == address)
+    }
+
     fn has_port(&self, port: u16) -> bool {
-        self.0.iter().any(|bound| bound.listener.address.port() == port)
+        self.for_workers.iter().chain(&self.for_streams).any(|bound| bound.listener.address.port() == port)
     }
 }
 
@@ -89,13 +110,18 @@ impl Bound {
 /// Whether every address could be bound. Nothing listens meanwhile.
 pub fn check_free(config: &Config) -> Result<(), String> {
     addresses(config)
+        .chain(config.serving(ServerKind::Stream).map(|server| (STREAM, server.listen)))
         .try_for_each(|(kind, address)| net::ensure_free(address).map_err(|error| refusal(kind, address, &error)))
 }
 
 fn addresses(config: &Config) -> impl Iterator<Item = (ListenerKind, SocketAddr)> {
     let proxies = config.proxy.listen.iter().map(|&address| (ListenerKind::Proxy, address));
     let transparent = config.transparent.listen.iter().map(|&address| (ListenerKind::Transparent, address));
-    proxies.chain(transparent).chain(config.ca.listen.iter().map(|&address| (ListenerKind::Ca, address)))
+    let balanced = config.serving(ServerKind::Tls).map(|server| (ListenerKind::Balancer, server.listen));
+    proxies
+        .chain(transparent)
+        .chain(balanced)
+        .chain(config.ca.listen.iter().map(|&address| (ListenerKind::Ca, address)))
 }
 
 fn refusal(kind: ListenerKind, address: SocketAddr, error: &io::Error) -> String {
@@ -103,6 +129,9 @@ fn refusal(kind: ListenerKind, address: SocketAddr, error: &io::Error) -> String
         io::ErrorKind::AddrNotAvailable => "this machine has no such address".into(),
         _ => describe(error),
     };
+    if kind == ListenerKind::Balancer {
+        return format!("cannot listen on {address} (virtual_servers.listen): {why}");
+    }
     let flag = if kind == ListenerKind::Ca { "ca-listen" } else { kind.name() };
     format!("cannot listen on {address} (--{flag}, {}.listen): {why}", kind.name())
 }
@@ -127,7 +156,7 @@ mod tests {
         let second = first.adapted(&proxies(&[any_port(), any_port()]), 3).unwrap();
         assert_eq!(second.list()[0], first.list()[0]);
         assert_ne!(second.list()[1], first.list()[0]);
-        assert!(Rc::ptr_eq(&first.0[0].sockets[1], &second.0[0].sockets[1]));
+        assert!(Rc::ptr_eq(&first.for_workers[0].sockets[1], &second.for_workers[0].sockets[1]));
         assert_eq!(second.sockets_of(2).unwrap().len(), 2);
     }
 

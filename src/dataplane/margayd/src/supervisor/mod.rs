@@ -4,6 +4,7 @@
 mod bridge;
 mod child;
 mod inputs;
+mod kernel_tls;
 mod lifecycle;
 mod listeners;
 mod monitor;
@@ -11,6 +12,7 @@ mod outputs;
 mod requests;
 mod roster;
 mod stacks;
+mod streaming;
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -25,11 +27,13 @@ use bridge::Bridge;
 pub use inputs::open_input;
 #[cfg(test)]
 pub use inputs::open_loopback;
+use kernel_tls::KernelTls;
 use listeners::Listeners;
 use monitor::Monitor;
 use outputs::{OutputFiles, StreamSockets};
 use roster::Roster;
 use stacks::Stacks;
+use streaming::Streaming;
 
 use crate::state::State;
 use crate::{Error, log};
@@ -56,6 +60,8 @@ struct Supervisor {
     bridge: Bridge,
     monitor: Monitor,
     stacks: Stacks,
+    kernel_tls: KernelTls,
+    streaming: Streaming,
     state: State,
     listeners: Listeners,
     outputs: Option<OutputFiles>,
@@ -103,6 +109,7 @@ pub fn run(state: &Path, seed: Seed) -> Result<(), Error> {
     process::raise_descriptor_limit()?;
     let mut supervisor = Supervisor::new(state, seed)?;
     supervisor.poll.registry().register(&mut signals, SIGNALS, Interest::READABLE)?;
+    supervisor.follow_kernel_tls();
     supervisor.roster.want(CONTROL);
     supervisor.serve(&mut signals)
 }
@@ -122,6 +129,8 @@ impl Supervisor {
             bridge: Bridge::default(),
             monitor: Monitor::new(margay_os::Folder::open(state)?),
             stacks: Stacks::default(),
+            kernel_tls: KernelTls::default(),
+            streaming: Streaming::new(state),
             state: claimed,
             listeners: Listeners::default(),
             outputs: None,
@@ -173,6 +182,8 @@ impl Supervisor {
             if now >= next_tick {
                 next_tick = now + TICK;
                 self.roster.running.values_mut().for_each(|child| child.tick(now));
+                self.follow_kernel_tls();
+                self.streaming.tend();
                 self.bridge.follow_links();
                 self.follow_monitor();
                 if self.phase == Phase::Serving && self.bridge.recover(self.poll.registry()) {
@@ -210,7 +221,10 @@ impl Supervisor {
             draining: self.phase >= Phase::Draining,
             link_fault: self.bridge.fault.clone(),
             mirror_fault: self.monitor.changed_hardware.clone(),
+            balancer_faults: self.config().map(|config| self.monitor.balancer_faults(config)).unwrap_or_default(),
+            streaming: self.streaming.status(),
             restarts: self.roster.restarts,
+            kernel_tls: self.kernel_tls.status.clone(),
         };
         if self.for_control.told.as_ref() != Some(&status) {
             self.for_control.told = Some(status.clone());

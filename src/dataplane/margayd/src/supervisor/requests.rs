@@ -83,6 +83,10 @@ impl Supervisor {
                 self.tell_control(ToControl::Published(result), Vec::new());
                 return Ok(());
             }
+            FromControl::Stream(site) => {
+                self.streaming.serve(*site, fds.into_iter().next());
+                return Ok(());
+            }
             FromControl::ListPorts => {
                 let ports = self.bridge.describe().map(|ports| self.monitor.describe(self.config(), ports));
                 self.tell_control(ToControl::Ports(ports), Vec::new());
@@ -173,10 +177,11 @@ impl Supervisor {
             return Err("the daemon is shutting down".into());
         }
         let config = &candidate.config;
-        let workers = config.workers.map_or(self.cores.len(), usize::from).clamp(1, MAX_WORKERS) as u16;
+        let workers = self.host_workers(config);
         let outputs = self.vet(config)?;
         let streams = self.streams.adapted(config)?;
         let listeners = self.listeners.adapted(config, workers)?;
+        let sites = self.streaming.plan(config, &listeners)?;
         if self.applied.as_ref().is_some_and(|old| self.monitor.release_unwanted(&old.config, config)) {
             self.share_monitor();
         }
@@ -192,14 +197,21 @@ impl Supervisor {
             self.share_ports();
         }
         self.bridge.follow_links();
+        self.streaming.commit(sites, config, workers);
         self.outputs = Some(outputs);
         self.streams = streams;
         self.applied = Some(candidate);
+        self.follow_kernel_tls();
         self.send_outputs();
         [Role::Fetcher, Role::Recorder].into_iter().for_each(|role| self.roster.want(Peer::sole(role)));
         self.drain_workers(workers..stacks::FIRST_WORKER);
         (0..workers).for_each(|index| self.update_worker(index));
         Ok(())
+    }
+
+    /// How many run outside the stacks.
+    pub(super) fn host_workers(&self, config: &Config) -> u16 {
+        config.workers.map_or(self.cores.len(), usize::from).clamp(1, MAX_WORKERS) as u16
     }
 
     /// Refuses what this process could not do for `config`, listeners aside, and opens its outputs.
@@ -209,6 +221,7 @@ impl Supervisor {
                 .map_err(|error| format!("transparent.keep_client_address needs root: {}", describe(&error)))?;
         }
         self.stacks.check(config)?;
+        self.streaming.check(config)?;
         inputs::check_outputs(config, &self.state.signer_path())?;
         OutputFiles::open(config, self.state.path())
     }

@@ -1,5 +1,6 @@
 //! What the supervisor says to the roles that it starts, and the little that they may ask of it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::recorder::{CaptureOrder, Endpoint, Outputs, Reopen};
+use super::streaming::{Site, SiteStatus};
 use crate::config::{OnClientCert, PortPair};
 use crate::{Alarm, Config};
 
@@ -80,7 +82,7 @@ pub enum ToRole {
     },
     /// To a worker: its share of the bridge from now on, if any.
     Ports(Option<Ports>),
-    /// To a worker: its mirror ports, VXLAN sockets and loops from now on.
+    /// To a worker: its mirror ports, VXLAN sockets, loops and balancer ports from now on.
     Monitor(MonitorShare),
     /// Descriptors that come before those of the next `Ports` or `Monitor`, which would not fit in one message.
     PortDescriptors,
@@ -111,7 +113,7 @@ pub enum FromRole {
     NeedForeignSockets {
         ipv6: bool,
     },
-    /// From a draining worker on a bridge: it has no flows, and carries its share of the link until it is told to stop.
+    /// From a draining worker with ports: it has no flows, and carries its share of the link until it is told to stop.
     Drained,
     /// From the recorder. Answered by `Outputs`, which `OutputFiles::reopen` makes.
     Reopen(Reopen),
@@ -138,6 +140,8 @@ pub enum ListenerKind {
     Transparent,
     /// The CAs' certificates and CRLs, over plain HTTP.
     Ca,
+    /// A virtual server that terminates TLS.
+    Balancer,
 }
 
 impl ListenerKind {
@@ -147,6 +151,7 @@ impl ListenerKind {
             ListenerKind::Proxy => "proxy",
             ListenerKind::Transparent => "transparent",
             ListenerKind::Ca => "ca",
+            ListenerKind::Balancer => "balancer",
         }
     }
 }
@@ -177,7 +182,7 @@ pub struct PortQueue {
     pub descriptors: usize,
 }
 
-/// By the name of each output or loop, in the order of their descriptors.
+/// By the name of each output, loop or balancer port, in the order of their descriptors.
 pub type MonitorShare = Vec<(String, Handout)>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -189,6 +194,11 @@ pub enum Handout {
     Loop([PortQueue; 2]),
     OutputDown(String),
     LoopDown(String),
+    /// With one more descriptor after the queue's: the memory that the port's workers share.
+    Balancer {
+        queue: PortQueue,
+        mac: [u8; 6],
+    },
 }
 
 /// A network interface. `docs/operations.md` describes each field.
@@ -226,6 +236,7 @@ pub enum PortRole {
     Mirror,
     LoopInside,
     LoopOutside,
+    Balancer,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -270,6 +281,8 @@ pub enum FromControl {
     /// An operator has stopped or resumed decryption.
     Decrypting(bool),
     ListPorts,
+    /// With the site's files: what a stream server in force serves by, from now on.
+    Stream(Box<Site>),
 }
 
 /// A file that goes into a snapshot.
@@ -325,8 +338,21 @@ pub struct Status {
     pub link_fault: Option<String>,
     /// Which mirror ports are off because of their hardware address, in words.
     pub mirror_fault: Option<String>,
+    /// Why each of these balancer ports carries nothing.
+    pub balancer_faults: BTreeMap<String, String>,
+    pub streaming: Vec<SiteStatus>,
     /// Of all roles, since the daemon started.
     pub restarts: u64,
+    /// None if the kernel has no TLS.
+    pub kernel_tls: Option<KernelTlsStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KernelTlsStatus {
+    /// Under the kernel's own names.
+    pub counters: BTreeMap<String, u64>,
+    /// How many keys the kernel has taken, from any program.
+    pub sessions: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub use signals::{Signal, Signals, ignore, send_signal};
-pub use spawn::{die_with_parent, inherited, own_program, spawn};
+pub use spawn::{die_with_parent, inherited, own_program, spawn, spawn_server};
 pub use system::{boot_id, cpu_time, group_id};
 
 /// The cores that this process may run on, in order.

@@ -15,7 +15,29 @@ use crate::sys::check;
 const FIRST_INHERITED: RawFd = 3;
 
 /// Starts a child that finds `descriptors` with [`inherited`], and that is killed when the calling thread ends.
-pub fn spawn(mut command: Command, descriptors: &[BorrowedFd]) -> io::Result<Child> {
+pub fn spawn(command: Command, descriptors: &[BorrowedFd]) -> io::Result<Child> {
+    spawn_bound(command, descriptors, Signal::KILL)
+}
+
+/// Like [`spawn`], for a server with workers of its own. It leads a process group, and is sent SIGTERM rather than
+/// killed, so that it takes them along. SIGHUP and SIGQUIT wait until it unblocks them, so none comes too early.
+pub fn spawn_server(mut command: Command, descriptors: &[BorrowedFd]) -> io::Result<Child> {
+    let block = || {
+        // SAFETY: zero is a valid set of signals, and it outlives the calls.
+        check(unsafe {
+            let mut blocked: libc::sigset_t = std::mem::zeroed();
+            libc::sigaddset(&raw mut blocked, libc::SIGHUP);
+            libc::sigaddset(&raw mut blocked, libc::SIGQUIT);
+            libc::sigprocmask(libc::SIG_BLOCK, &raw const blocked, std::ptr::null_mut())
+        })
+        .map(drop)
+    };
+    // SAFETY: the closure only makes a system call; it neither allocates nor locks.
+    unsafe { command.process_group(0).pre_exec(block) };
+    spawn_bound(command, descriptors, Signal::TERM)
+}
+
+fn spawn_bound(mut command: Command, descriptors: &[BorrowedFd], last_signal: Signal) -> io::Result<Child> {
     let end = FIRST_INHERITED + descriptors.len() as RawFd;
     // Copies above the target range cannot be overwritten while they are put in place.
     let copies = descriptors.iter().map(|fd| fcntl_dupfd_cloexec(fd, end)).collect::<Result<Vec<_>, _>>()?;
@@ -29,7 +51,7 @@ pub fn spawn(mut command: Command, descriptors: &[BorrowedFd]) -> io::Result<Chi
             check(unsafe { libc::dup2(copy.as_raw_fd(), target) })?;
         }
         close_on_exec_from(end);
-        die_with(Some(parent))
+        die_with(Some(parent), last_signal)
     };
     // SAFETY: the closure only makes system calls; it neither allocates nor locks.
     unsafe { command.pre_exec(prepare) }.spawn()
@@ -55,7 +77,7 @@ pub fn inherited(index: usize) -> io::Result<OwnedFd> {
 
 /// Has the kernel kill this process when its parent ends. [`spawn`] and `sandbox::enter` see to this already.
 pub fn die_with_parent() -> io::Result<()> {
-    die_with(getppid())
+    die_with(getppid(), Signal::KILL)
 }
 
 /// A path that starts this program again. On Linux it gives the same build even after the file was replaced.
@@ -63,8 +85,8 @@ pub fn own_program() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
-fn die_with(parent: Option<Pid>) -> io::Result<()> {
-    set_parent_process_death_signal(Some(Signal::KILL))?;
+fn die_with(parent: Option<Pid>, signal: Signal) -> io::Result<()> {
+    set_parent_process_death_signal(Some(signal))?;
     if getppid() == parent { Ok(()) } else { Err(Errno::SRCH.into()) }
 }
 

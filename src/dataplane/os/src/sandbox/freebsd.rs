@@ -4,6 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
 
 use libc::c_int;
 use rustix::process::{
@@ -47,6 +48,19 @@ pub fn enter(role: Role, folders: &[&Folder], module: Option<&ModuleNeeds>) -> i
         confinement.note("capsicum", true);
     }
     Ok(confinement)
+}
+
+/// What a child calls before it becomes a server, which opens files by name: their modes alone guard them.
+pub fn server_entrance(
+    user: Option<u32>,
+    _program: &Path,
+    _readable: &[&Folder],
+    _writable: &Folder,
+) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+    Ok(move || {
+        user.map_or(Ok(()), become_user)?;
+        Ok(set_no_new_privs(None)?)
+    })
 }
 
 pub fn has_user(_user: u32) -> bool {

@@ -18,6 +18,7 @@ mod freebsd;
 #[cfg(target_os = "linux")]
 mod linux;
 mod module;
+pub mod server;
 
 use std::{fmt, io};
 

@@ -1,10 +1,11 @@
 //! Landlock: which files a role may open. Older kernels enforce the part that they know.
 
 use std::io;
+use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    RulesetStatus, Scope, make_bitflags, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    RulesetError, RulesetStatus, Scope, make_bitflags, path_beneath_rules,
 };
 
 use crate::Folder;
@@ -31,6 +32,31 @@ const RESOLVER_PATHS: &[&str] = &[
 /// Where modules and their settings are installed, and what their libraries read as they start.
 const MODULE_PATHS: &[&str] =
     &["/usr", "/opt", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/sys/crypto", "/sys/devices/system/cpu"];
+
+/// What nginx and its libraries read as they start.
+const SERVER_PATHS: &[&str] = &[
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/local/lib",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/dev/urandom",
+    "/sys/devices/system/cpu",
+];
+
+pub fn server_rules(program: &Path, readable: &[&Folder], writable: &Folder) -> Result<RulesetCreated, RulesetError> {
+    let read = AccessFs::ReadFile | AccessFs::ReadDir;
+    let write = make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | RemoveFile | MakeDir | RemoveDir | Refer});
+    let rules = Ruleset::default().handle_access(AccessFs::from_all(RIGHTS))?.scope(Scope::from_all(RIGHTS))?;
+    let rules = rules.handle_access(AccessNet::BindTcp)?.create()?;
+    rules
+        .add_rules(path_beneath_rules(SERVER_PATHS.iter().map(Path::new).chain([program]), read | AccessFs::Execute))?
+        .add_rules(path_beneath_rules(["/dev/null"], read | write))?
+        .add_rules(readable.iter().map(|folder| Ok::<_, RulesetError>(PathBeneath::new(folder, read))))?
+        .add_rule(PathBeneath::new(writable, read | write))
+}
 
 /// False if the kernel has no Landlock.
 pub fn restrict(role: Role, folders: &[&Folder], module: Option<&ModuleNeeds>) -> io::Result<bool> {

@@ -3,6 +3,7 @@
 mod files;
 mod system_calls;
 
+use std::path::Path;
 use std::{fs, io};
 
 use rustix::process::{DumpableBehavior, Gid, Uid, getppid, set_dumpable_behavior};
@@ -31,6 +32,22 @@ pub fn enter(role: Role, folders: &[&Folder], module: Option<&ModuleNeeds>) -> i
     system_calls::restrict(role, module.is_some()).map_err(during("applying seccomp"))?;
     confinement.note("seccomp", true);
     Ok(confinement)
+}
+
+/// What a child calls before it becomes `program`.
+pub fn server_entrance(
+    user: Option<u32>,
+    program: &Path,
+    readable: &[&Folder],
+    writable: &Folder,
+) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+    let mut rules = Some(files::server_rules(program, readable, writable).map_err(io::Error::other)?);
+    Ok(move || {
+        drop_privileges(user)?;
+        thread::set_no_new_privs(true)?;
+        let applied = rules.take().and_then(|rules| rules.restrict_self().ok());
+        applied.map(drop).ok_or(io::ErrorKind::PermissionDenied.into())
+    })
 }
 
 /// Whether the number exists, as a user and as a group, in this user namespace.
