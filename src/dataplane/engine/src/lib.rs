@@ -1,5 +1,7 @@
 //! Engines carry flows over a network. What a flow needs from another role, an engine leaves in its [`Services`].
 
+mod checks;
+pub mod direct;
 mod leaves;
 mod looping;
 mod names;

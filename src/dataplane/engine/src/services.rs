@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
+use margay_balancer::{Pools, Verdicts};
 use margay_flow::{Authorities, Settings, Shared};
 use margay_model::counters::Counters;
 use margay_model::message::fetcher::ToFetcher;
@@ -26,11 +27,15 @@ pub struct Services {
     pub loops: Loops,
     pub lookups: Waiting<Lookup, ToFetcher>,
     pub outputs: Outputs,
+    pub pools: Pools,
+    /// One worker checks the backends for all.
+    pub(crate) runs_checks: bool,
+    pub verdicts: Verdicts,
     /// Batches of pcapng blocks from `bridge.tap`. The worker takes them after every turn.
     pub captured: Vec<Vec<u8>>,
     pub reports: Reports,
     /// None until the first configuration arrives; nothing is accepted before.
-    settings: Option<Rc<Settings>>,
+    pub(crate) settings: Option<Rc<Settings>>,
 }
 
 impl Services {
@@ -43,6 +48,9 @@ impl Services {
             loops: Loops::default(),
             lookups: Waiting::default(),
             outputs: Outputs::new(worker),
+            pools: Pools::default(),
+            runs_checks: worker == 0,
+            verdicts: Verdicts::default(),
             captured: Vec::new(),
             reports: Reports::new(worker),
             settings: None,
@@ -55,6 +63,7 @@ impl Services {
         }
         self.shared.findings.forget_failures();
         self.outputs.configure(&settings.config);
+        self.pools.configure(&settings.config.pools);
         self.loops.configure(&settings.config, Instant::now());
         self.settings = Some(Rc::new(settings));
     }
@@ -72,6 +81,7 @@ impl Services {
             || self.shared.counters != nothing
             || !self.shared.lessons.is_empty()
             || self.loops.has_news()
+            || self.pools.has_news()
     }
 
     /// All that was counted since the last call.

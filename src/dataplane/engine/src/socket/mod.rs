@@ -3,8 +3,10 @@
 mod admission;
 mod bridged;
 mod bridging;
+mod checking;
 mod connection;
 mod dial;
+mod directing;
 mod foreign;
 mod looping;
 mod mirroring;
@@ -33,9 +35,12 @@ use self::admission::Listening;
 use self::bridged::SharedBridge;
 use self::connection::{Connection, State, Surroundings};
 use self::network::{Network, Owner};
+use crate::checks::Checks;
+use crate::direct::Direct;
 use crate::names::Resolved;
 use crate::{Handle, Services};
 
+pub(crate) use dial::is_exhaustion;
 pub use network::FIRST_TOKEN;
 
 /// So that the resets of many flows do not overflow a port's ring.
@@ -47,6 +52,8 @@ pub struct Engine {
     redirection: Redirection,
     listeners: Vec<Listening>,
     bridge: Option<SharedBridge>,
+    direct: Direct,
+    checks: Checks,
     connections: Slab<Box<Connection>>,
     /// How many of them are on the bridge.
     bridged_flows: usize,
@@ -71,6 +78,8 @@ impl Engine {
             redirection,
             listeners: Vec::new(),
             bridge: None,
+            direct: Direct::new(Instant::now()),
+            checks: Checks::default(),
             connections: Slab::new(),
             bridged_flows: 0,
             draining: false,
@@ -85,7 +94,9 @@ impl Engine {
     pub fn handle(&mut self, event: &Event, now: Now) {
         match Owner::of(event.token()) {
             Owner::Bridge => self.bridge.iter().for_each(|bridge| bridge.borrow_mut().note(event)),
+            Owner::Checks => self.checks.handle(event.token(), &mut self.services, now),
             Owner::Loops => self.services.loops.note(event.token()),
+            Owner::Direct => self.direct.note(event.token()),
             Owner::Listener(index) => self.mark_listener_ready(index),
             Owner::Flow(place) => self.run(place, now, |connection, _| connection.note(event)),
         }
@@ -93,6 +104,7 @@ impl Engine {
 
     /// Does what is due. Returns when more will be, which may be at once.
     pub fn tick(&mut self, now: Now) -> Option<Instant> {
+        let direct_due = self.direct.turn(&mut self.services, now);
         self.receive_from_bridge(now);
         self.receive_from_loops(now);
         while let Some(&(due, place)) = self.timers.first()
@@ -107,13 +119,15 @@ impl Engine {
             }
         }
         let more_to_accept = self.accept_some(now);
+        let checks_due = self.run_checks(now);
         let loops_due = self.flush_loops(now);
         let bridge_due = self.flush_bridge(now);
         let outputs_due = self.services.outputs.flush(now.instant);
         if more_to_accept || !self.runnable.is_empty() {
             return Some(now.instant);
         }
-        self.timers.first().map(|&(due, _)| due).into_iter().chain(loops_due).chain(bridge_due).chain(outputs_due).min()
+        let flows_due = self.timers.first().map(|&(due, _)| due);
+        [flows_due, loops_due, checks_due, bridge_due, direct_due, outputs_due].into_iter().flatten().min()
     }
 
     /// New flows follow these settings.
@@ -122,6 +136,9 @@ impl Engine {
             bridge.borrow_mut().configure(&settings.config);
         }
         self.services.apply(settings);
+        self.configure_checks();
+        self.direct.configure(&self.services, Now::read());
+        self.mark_all_listeners_ready();
     }
 
     /// Takes no new clients from now on. Those that the kernel has accepted already are served.

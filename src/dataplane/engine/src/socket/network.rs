@@ -49,7 +49,9 @@ pub struct Network {
 
 pub enum Owner {
     Bridge,
+    Checks,
     Loops,
+    Direct,
     Listener(usize),
     Flow(usize),
 }
@@ -57,7 +59,9 @@ pub enum Owner {
 impl Owner {
     pub fn of(Token(token): Token) -> Owner {
         match token >> PLACE_BITS {
+            0 if crate::checks::TOKENS.contains(&token) => Owner::Checks,
             0 if crate::looping::TOKENS.contains(&token) => Owner::Loops,
+            0 if crate::direct::TOKENS.contains(&token) => Owner::Direct,
             0 if token < FIRST_TOKEN => Owner::Bridge,
             0 => Owner::Listener(token - FIRST_TOKEN),
             _ => Owner::Flow(token & ((1 << PLACE_BITS) - 1)),

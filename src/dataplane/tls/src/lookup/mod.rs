@@ -3,6 +3,7 @@
 mod crl;
 pub(crate) mod ocsp;
 mod sources;
+pub mod staple;
 pub(crate) mod status;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

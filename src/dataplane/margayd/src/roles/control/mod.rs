@@ -180,10 +180,10 @@ impl<'a> Control<'a> {
         while let Some(news) = self.errands.next_news() {
             self.act_on(news)?;
         }
-        self.kernel_tls.follow(&self.totals, Instant::now());
         let heard = self.peers.receive();
         let peers_spoke = !heard.is_empty();
         self.take_in(heard);
+        self.kernel_tls.follow(&self.totals, Instant::now());
         self.watch_switch(Now::read());
         self.watch_outputs(Now::read());
         requests.into_iter().for_each(|(client, request)| self.serve(client, request));

@@ -11,6 +11,7 @@ mod resolver;
 mod route;
 mod schedule;
 mod socket;
+mod staples;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,7 @@ use lookups::Lookups;
 use pool::Pool;
 use resolver::Resolver;
 use route::Network;
+use staples::Staples;
 
 const RUNTIME: Token = Token(0);
 const POOLS: Token = Token(1);
@@ -38,6 +40,7 @@ pub fn run(runtime: &mut Runtime) -> Outcome {
     let waker = Arc::new(Waker::new(poll.registry(), POOLS)?);
     let mut dns_pool = Pool::new("resolver", |name: &String| dns::ask_system(name), Arc::clone(&waker));
     let mut resolver = Resolver::new(patience(&runtime.config));
+    let mut staples = Staples::new(Arc::clone(&waker));
     let (mut lookups, mut downloads) = (Lookups::new(Arc::clone(&waker)), Downloads::new(waker));
     // Fetches queue until `control` has sent the credentials and the configuration that belongs with them.
     let (mut network, mut coming) = (None, Network::default());
@@ -57,6 +60,7 @@ pub fn run(runtime: &mut Runtime) -> Outcome {
                     network = Some(Arc::new(Network { config: *config, ..coming.clone() }));
                 }
                 Order::Control(ToService::Download { id, url }, _) => downloads.ask(runtime, id, url),
+                Order::Control(ToService::FetchStaple(request), _) => staples.ask(request),
                 Order::Stop => return Ok(()),
                 _ => {}
             }
@@ -79,6 +83,7 @@ pub fn run(runtime: &mut Runtime) -> Outcome {
         lookups.advance(network.as_ref(), now, |worker, answer| workers.send(worker, answer));
         if let Some(network) = &network {
             downloads.advance(runtime, network, now.instant);
+            staples.advance(runtime, network, now.instant);
         }
         workers.flush();
 

@@ -43,6 +43,8 @@ struct Worker<'a> {
     stop_at: Option<Instant>,
     /// Its share of the link would go dark if it left before the other workers.
     has_bridge: bool,
+    /// The same, for a balancer port.
+    is_balancing: bool,
     is_drained: bool,
 }
 
@@ -64,6 +66,7 @@ pub fn run(runtime: &mut WorkerRuntime) -> Outcome {
         unsent_reports: Vec::new(),
         stop_at: None,
         has_bridge: false,
+        is_balancing: false,
         is_drained: false,
     };
     let mut events = Events::with_capacity(EVENTS_PER_POLL);
@@ -78,7 +81,7 @@ impl Worker<'_> {
             let now = Now::read();
             let engine_due = self.engine.tick(now);
             let is_done = self.stop_at.is_some() && self.engine.open_flows() == 0;
-            if self.stop_at.is_some_and(|at| at <= now.instant) || (is_done && !self.has_bridge) {
+            if self.stop_at.is_some_and(|at| at <= now.instant) || (is_done && !self.has_bridge && !self.is_balancing) {
                 return Ok(());
             }
             if is_done && !std::mem::replace(&mut self.is_drained, true) {
@@ -139,7 +142,10 @@ impl Worker<'_> {
                 Order::Monitor(share) => {
                     self.engine.detach_monitor();
                     self.engine.detach_loops();
-                    let (outputs, loops) = share.attach()?;
+                    self.engine.detach_direct();
+                    let (outputs, loops, direct) = share.attach()?;
+                    self.is_balancing = !direct.is_empty();
+                    self.engine.attach_direct(direct, now)?;
                     self.engine.attach_monitor(outputs);
                     self.engine.attach_loops(loops)?;
                 }
@@ -197,6 +203,18 @@ impl Worker<'_> {
                 let result = self.engine.test_output(&name, &marker, now);
                 let result = result.unwrap_or_else(|| Err(format!("{name} is not attached")));
                 FromWorker::OutputTested { request, result }
+            }
+            ToWorker::Health(verdicts) => {
+                self.engine.learn_health(&verdicts);
+                return Ok(());
+            }
+            ToWorker::Staples(staples) => {
+                self.engine
+                    .services
+                    .shared
+                    .staples
+                    .replace(staples.into_iter().map(|it| (it.leaf, it.response, it.until)));
+                return Ok(());
             }
             ToWorker::Capture(filter) => {
                 self.engine.set_capture(filter);

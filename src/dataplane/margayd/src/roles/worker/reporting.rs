@@ -9,6 +9,7 @@ use margay_model::{AlarmKind, Now};
 use super::Worker;
 
 const LESSONS_PER_MESSAGE: usize = 1024;
+const LOADS_PER_MESSAGE: usize = 1024;
 
 impl Worker<'_> {
     /// Tells the supervisor and `control` what is due, and returns when more will be.
@@ -20,6 +21,10 @@ impl Worker<'_> {
         }
         for (request, result) in self.engine.services.loops.take_test_results() {
             self.runtime.tell_control(&FromWorker::OutputTested { request, result });
+        }
+        self.engine.services.verdicts.report(|verdicts| self.runtime.tell_control(&FromWorker::Health(verdicts)));
+        for loads in self.engine.take_direct_loads().chunks(LOADS_PER_MESSAGE) {
+            self.runtime.tell_control(&FromWorker::Load(loads.to_vec()));
         }
         let news =
             self.engine.has_news() || !self.unsent_reports.is_empty() || self.reported_open != self.engine.open_flows();
@@ -45,6 +50,7 @@ impl Worker<'_> {
         {
             self.unsent_reports.clear();
         }
+        services.pools.report(|loads| self.runtime.tell_control(&FromWorker::Load(loads)));
         self.runtime.tell_control(&FromWorker::CpuTime(margay_os::process::cpu_time()));
         let counters: Counters = services.take_counters();
         if counters.get(Counter::MirrorBytesLost) > 0 {
