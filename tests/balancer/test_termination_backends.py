@@ -125,6 +125,25 @@ def test_a_reload_changes_servers_and_drops_no_connection(sites, start_daemon, p
     sites.daemon.wait_until(is_closed, "the removed listener to close")
 
 
+def test_a_certificate_that_no_handshake_could_use_is_refused_on_loading(sites, start_daemon, plain_origin, root):
+    backend = plain_origin()
+    sites.daemon = start_daemon(sites.add("site", [backend]).config())
+    sites.daemon.configure(sites.add("site", [backend], certificates=[files(root.leaf(key="rsa1024"))]).config())
+    assert "key too small" in str(sites.daemon.control("reload", check=False))
+    assert exchange(sites, "site")[1] == b"ping"
+
+
+def test_version_2_names_only_a_verified_client(sites, start_daemon, plain_origin, root):
+    sites.add(
+        "site", [plain_origin()], {"proxy_protocol": "v2"}, client_certificates="optional", client_ca=root.cert_file
+    )
+    sites.daemon = start_daemon(sites.config())
+    common_name = b"\x22\x00\x0aalice.test"
+    assert common_name in exchange(sites, "site", identity=root.client("alice.test"))[1]
+    # The SSL field: TLS without a certificate, and so not verified.
+    assert b"\x01\x00\x00\x00\x01\x21\x00\x07TLSv1.3" in exchange(sites, "site")[1]
+
+
 def test_plaintext_goes_only_to_named_outputs_and_only_while_decrypting(sites, start_daemon, plain_origin):
     backend = plain_origin()
     sites.add("private", [backend]).add("shown", [backend], outputs=["pcap"])

@@ -9,7 +9,7 @@ use margay_wire::hello::ClientHello;
 use margay_wire::name::Host;
 use openssl::error::ErrorStack;
 use openssl::pkey::{Id, PKey, Private};
-use openssl::ssl::SslRef;
+use openssl::ssl::{Ssl, SslContext, SslMethod, SslRef};
 use openssl::x509::X509;
 
 use crate::der::Certificate;
@@ -89,6 +89,12 @@ impl Identity {
             _ => return true,
         };
         hello.signature_algorithms.iter().any(|scheme| schemes.contains(scheme))
+    }
+
+    /// Fails as every handshake would, such as for a short key or a SHA-1 signature.
+    pub fn check_strength(&self) -> Result<(), ErrorStack> {
+        let mut ssl = Ssl::new(&SslContext::builder(SslMethod::tls_server())?.build())?;
+        self.present_on(&mut ssl)
     }
 
     pub(crate) fn present_on(&self, ssl: &mut SslRef) -> Result<(), ErrorStack> {

@@ -5,6 +5,7 @@ use std::path::Path;
 use margay_model::Config;
 use margay_model::config::{Pool, ServerCertificate, VirtualServer};
 use margay_model::snapshot::ServerKeys;
+use margay_tls::Identity;
 
 use super::secrets::{unlock, with_file};
 use super::{Open, roots};
@@ -29,7 +30,15 @@ fn keys(server: &VirtualServer, open: Open) -> Result<ServerKeys, String> {
         return Ok(ServerKeys::default());
     }
     let certificates = server.certificates.iter().map(|ServerCertificate { certificate, key, passphrase_file }| {
-        unlock(certificate, key.as_deref(), passphrase_file.as_deref(), open)
+        let real = unlock(certificate, key.as_deref(), passphrase_file.as_deref(), open)?;
+        match Identity::real(&real.chain, &real.key).and_then(|identity| identity.check_strength()) {
+            Ok(()) => Ok(real),
+            Err(errors) => Err(format!(
+                "certificate: {}: TLS refuses it: {}",
+                certificate.display(),
+                margay_tls::describe(&errors)
+            )),
+        }
     });
     let certificates = certificates.collect::<Result<_, _>>()?;
     Ok(ServerKeys { certificates, client_roots: anchors("client_ca", server.client_ca.as_deref(), open)? })
