@@ -1,4 +1,4 @@
-//! Ports that carry only the box's own plaintext frames: to a sensor, or round an inline loop.
+//! Ports that stand alone: to a sensor, round an inline loop, or on the network of a balancer's backends.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,6 +12,8 @@ pub enum Purpose {
     Mirror,
     /// Each worker receives the frames that are sent to its [`loop_mac`](crate::loop_mac)s.
     Loop,
+    /// Each frame that arrives goes to one of the workers.
+    Balancer,
 }
 
 /// An interface that is up, and on which the host neither hears nor speaks, until this is dropped.
@@ -36,7 +38,8 @@ impl Dedicated {
             _ if workers.is_empty() => Err(io::Error::new(io::ErrorKind::InvalidInput, "there is no worker")),
             #[cfg(target_os = "linux")]
             Driver::Auto | Driver::AfPacket => crate::linux::Sockets::claim(name, purpose).and_then(|sockets| {
-                let queues = workers.iter().map(|&it| Ok((it, sockets.queue(it)?))).collect::<io::Result<_>>()?;
+                let mut queues = BTreeMap::new();
+                sockets.seat(&mut queues, workers)?;
                 Ok(Dedicated { queues, source: Source::Sockets(sockets) })
             }),
             #[cfg(target_os = "linux")]
@@ -50,23 +53,22 @@ impl Dedicated {
         opened.map_err(about(name))
     }
 
-    /// Serves these workers from now on, without disturbing those that stay. False if that takes opening it again.
+    /// Serves these workers from now on. False if that takes opening it again. Those that stay keep their queues, except
+    /// on a balancer's port, where all get new ones.
     pub fn seat(&mut self, workers: &[u16]) -> bool {
         #[cfg(target_os = "linux")]
         if let Source::Sockets(sockets) = &self.source {
-            self.queues.retain(|worker, _| workers.contains(worker));
-            for &worker in workers {
-                if let std::collections::btree_map::Entry::Vacant(seat) = self.queues.entry(worker) {
-                    let Ok(queue) = sockets.queue(worker) else { return false };
-                    seat.insert(queue);
-                }
-            }
+            return sockets.seat(&mut self.queues, workers).is_ok();
         }
         self.queues.len() == workers.len() && workers.iter().all(|worker| self.queues.contains_key(worker))
     }
 
     pub fn queue(&self, worker: u16) -> Option<&Queue> {
         self.queues.get(&worker)
+    }
+
+    pub fn workers(&self) -> Vec<u16> {
+        self.queues.keys().copied().collect()
     }
 
     /// The one in use, and whether it avoids copies.

@@ -44,7 +44,7 @@ pub use margay_tcp::{Chunk, Read};
 
 use self::handover::{Couriers, Inbox};
 use self::journal::Journal;
-use self::moderation::Moderation;
+pub(crate) use self::moderation::Moderation;
 use self::ports::Ports;
 use self::switch::Switch;
 use self::table::Table;

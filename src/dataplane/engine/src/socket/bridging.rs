@@ -34,7 +34,7 @@ impl Engine {
 
     /// How long to let frames gather before the next poll.
     pub fn pause(&self) -> Option<Duration> {
-        self.bridge.as_ref()?.borrow().pause()
+        self.bridge.as_ref().and_then(|bridge| bridge.borrow().pause()).or(self.direct.pause())
     }
 
     /// Whether there are counters, alarms or lessons to report.

@@ -1,9 +1,10 @@
-//! A worker's shares of the bridge and of the monitor ports, as the supervisor sends them.
+//! A worker's shares of the bridge and of the monitor and balancer ports, as the supervisor sends them.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use margay_engine::direct::DirectPort;
 use margay_engine::outputs::{LoopPorts, MonitorPorts};
 use margay_engine::packet::Attachment;
 use margay_model::message::supervisor::{self, Handout, PortQueue, Ports};
@@ -45,12 +46,13 @@ impl Share {
 }
 
 impl MonitorShare {
-    /// Drop the earlier ports first. One that cannot be attached is down, and costs no other.
-    pub fn attach(self) -> io::Result<(MonitorPorts, LoopPorts)> {
+    /// Drop the earlier ports first. An output or loop that cannot be attached is down, and costs no other.
+    pub fn attach(self) -> io::Result<(MonitorPorts, LoopPorts, Vec<DirectPort>)> {
         let mut descriptors = self.descriptors.into_iter();
         let mut next = || descriptors.next().ok_or_else(|| io::Error::other("no descriptors for the monitor ports"));
         let mut outputs = MonitorPorts { worker: self.worker.into(), ..MonitorPorts::default() };
         let mut loops = LoopPorts { worker: self.worker.into(), ..LoopPorts::default() };
+        let mut direct = Vec::new();
         for (name, handout) in self.handouts {
             match handout {
                 Handout::Mirror(port) => match margay_port::attach(queue(&port, &mut next)?) {
@@ -66,9 +68,13 @@ impl MonitorShare {
                 }
                 Handout::OutputDown(why) => outputs.down.push((name, why)),
                 Handout::LoopDown(why) => loops.down.push((name, why)),
+                Handout::Balancer { queue: port, mac } => {
+                    let port = margay_port::attach(queue(&port, &mut next)?)?;
+                    direct.push(DirectPort { name, port, mac, memory: next()? });
+                }
             }
         }
-        Ok((outputs, loops))
+        Ok((outputs, loops, direct))
     }
 }
 

@@ -66,7 +66,7 @@ pub enum Order<In = ToService> {
     ForeignSockets { ipv6: bool, sockets: Vec<OwnedFd> },
     /// A worker's share of the bridge from now on, in place of any earlier one.
     Ports(Option<Share>),
-    /// A worker's mirror ports, VXLAN sockets and loops from now on, in place of any earlier ones.
+    /// A worker's mirror ports, VXLAN sockets, loops and balancer ports from now on, in place of any earlier ones.
     Monitor(MonitorShare),
     /// Where the recorder writes from now on. Comes before its first link.
     Outputs(Outputs, Vec<OwnedFd>),

@@ -16,7 +16,7 @@ use mio::{Interest, Registry, Token};
 
 use self::following::Follower;
 use self::wiring::{Wiring, refusal, usable};
-pub(super) use self::wiring::{interfaces, port_driver};
+pub(super) use self::wiring::{claimable, interfaces, port_driver};
 use crate::{describe, log};
 
 pub const LINKS: Token = Token(usize::MAX - 1);

@@ -138,9 +138,14 @@ impl Seat {
 
 /// Refuses a port that the bridge would take from the box itself. Changes nothing.
 pub fn usable<'a>(name: &str, all: &'a [Interface]) -> Result<&'a Interface, String> {
+    claimable(name, all).map_err(|why| refusal(name, &why))
+}
+
+/// The same for any use that hides a port from the host.
+pub fn claimable<'a>(name: &str, all: &'a [Interface]) -> Result<&'a Interface, String> {
     let Some(port) = find(all, name) else {
         let known: Vec<_> = all.iter().filter(|it| it.mac.is_some()).map(|it| it.name.as_str()).take(16).collect();
-        return Err(refusal(name, &format!("there is no such interface; this machine has [{}]", known.join(", "))));
+        return Err(format!("there is no such interface; this machine has [{}]", known.join(", ")));
     };
     let master = all.iter().find(|it| Some(it.index) == port.master && Some(*it) != fallback::holding(port, all));
     let why = match (port.own_address(), master) {
@@ -150,7 +155,7 @@ pub fn usable<'a>(name: &str, all: &'a [Interface]) -> Result<&'a Interface, Str
         _ if !process::is_root() => "the packet engine needs root".into(),
         _ => return Ok(port),
     };
-    Err(refusal(name, &why))
+    Err(why)
 }
 
 pub fn port_driver(driver: Driver) -> margay_port::Driver {

@@ -1,4 +1,4 @@
-//! One mirror or loop port, for as long as it is fit to carry plaintext.
+//! One mirror, loop or balancer port, for as long as it is fit for its duty.
 
 use margay_model::Config;
 use margay_model::config::Driver;
@@ -21,6 +21,8 @@ pub struct Held {
     pub duty: Duty,
     /// Tells it from an earlier opening.
     pub serial: u64,
+    /// As last seen.
+    pub mac: Option<[u8; 6]>,
     /// Declared first, so that the port is down again before the host may speak on it.
     before: Before,
     pub port: Dedicated,
@@ -41,7 +43,13 @@ impl Held {
         let was_down = earlier.is_some_and(|it| it.before.0.index == interface.index && !it.before.0.is_up);
         let before = Before(Interface { is_up: interface.is_up && !was_down, ..interface.clone() });
         let port = Dedicated::open(&duty.port, duty.purpose, port_driver(duty.driver), workers);
-        Ok(Held { duty: duty.clone(), serial, before, port: port.map_err(|error| describe(&error))? })
+        Ok(Held {
+            duty: duty.clone(),
+            serial,
+            mac: interface.mac,
+            before,
+            port: port.map_err(|error| describe(&error))?,
+        })
     }
 
     /// Rings cannot be opened again while a worker has them.
@@ -73,6 +81,7 @@ pub fn fit_for_plaintext<'a>(name: &str, all: &'a [Interface], config: &Config) 
             || it.master.is_some()
             || config.management.ports.contains(&it.name)
             || config.bridge.ports().any(|name| name == it.name)
+            || config.virtual_servers.iter().any(|server| server.port.as_ref() == Some(&it.name))
     };
     let sharer = all.iter().filter(|it| it.parent == Some(port.index)).chain(numbered(port.parent)).find(is_in_use);
     Err(match (port.own_address(), numbered(port.master), sharer) {

@@ -1,6 +1,7 @@
-//! The ports and sockets by which plaintext leaves the workers. Nothing here can refuse a configuration: what cannot be
-//! used is down, and is tried again.
+//! The ports and sockets by which plaintext leaves the workers, and the balancer's ports. Nothing here can refuse a
+//! configuration: what cannot be used is down, and is tried again.
 
+mod balancer;
 mod held;
 mod roles;
 mod ties;
@@ -20,6 +21,7 @@ use margay_port::Purpose;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry};
 
+use self::balancer::BalancerOffer;
 use self::held::{Duty, Held, fit_for_plaintext};
 use self::ties::Ties;
 use self::tunnel::Route;
@@ -39,6 +41,10 @@ pub struct Monitor {
     failures: Vec<(Duty, Instant, String)>,
     /// By the name of their output or loop.
     offers: BTreeMap<String, Offer>,
+    /// By port.
+    balancer_offers: BTreeMap<String, BalancerOffer>,
+    /// By balancer port, whether or not it is open, so that its flows outlast workers and openings.
+    flow_tables: BTreeMap<String, Option<OwnedFd>>,
     /// Why each of these ports carries nothing.
     faults: BTreeMap<String, String>,
     /// Which mirror ports are off because of their hardware address, in words.
@@ -56,7 +62,19 @@ enum Offer {
 impl Monitor {
     pub fn new(state: Folder) -> Monitor {
         let (watcher, held, openings, failures, offers, faults, changed_hardware) = Default::default();
-        Monitor { ties: Ties::load(state), watcher, held, openings, failures, offers, faults, changed_hardware }
+        let (ties, (balancer_offers, flow_tables)) = (Ties::load(state), Default::default());
+        Monitor {
+            ties,
+            watcher,
+            held,
+            openings,
+            failures,
+            offers,
+            balancer_offers,
+            flow_tables,
+            faults,
+            changed_hardware,
+        }
     }
 
     /// Gives up the ports that `next` has no such use for, so that a bridge or a stack can take them. Returns whether
@@ -72,10 +90,11 @@ impl Monitor {
     }
 
     /// Brings everything in line with the configuration and the interfaces. Returns whether the workers need their
-    /// shares again.
-    pub fn converge(&mut self, config: &Config, workers: &[u16], registry: &Registry) -> bool {
+    /// shares again. The first `balancing` workers serve the balancer's ports.
+    pub fn converge(&mut self, config: &Config, workers: &[u16], balancing: u16, registry: &Registry) -> bool {
         let duties = duties(config);
         self.held.retain(|_, held| duties.iter().any(|(duty, _)| *duty == held.duty));
+        self.flow_tables.retain(|port, _| balancer::duties(config).any(|duty| duty.port == *port));
         // Without it a change shows at the next tick.
         self.watcher = self.watcher.take().or_else(|| (!duties.is_empty()).then(|| watch(registry).ok())?);
         self.watcher.iter().for_each(Watcher::drain);
@@ -91,7 +110,10 @@ impl Monitor {
             let outcome = mirror_mac
                 .map_or(Ok(()), |mac| self.ties.check(&duty.port, Mac(mac), *configured))
                 .inspect_err(|why| changed.push(why.clone()))
-                .and_then(|()| self.hold(duty, fit_for_plaintext(&duty.port, &all, config)?, workers));
+                .and_then(|()| match duty.purpose {
+                    Purpose::Balancer => self.hold_balancer_port(duty, &all, balancing),
+                    _ => self.hold(duty, fit_for_plaintext(&duty.port, &all, config)?, workers),
+                });
             match outcome {
                 Ok(()) => mirror_mac.into_iter().for_each(|mac| self.ties.learn(&duty.port, Mac(mac))),
                 Err(why) => {
@@ -131,11 +153,16 @@ impl Monitor {
             });
             share.push((name.clone(), handout));
         }
+        share.extend(self.balancer_share_of(worker, &mut fds));
         (share, fds)
     }
 
     fn hold(&mut self, duty: &Duty, interface: &Interface, workers: &[u16]) -> Result<(), String> {
-        if self.held.get_mut(&duty.port).is_some_and(|held| held.fits(interface) && held.port.seat(workers)) {
+        if let Some(held) = self.held.get_mut(&duty.port)
+            && held.fits(interface)
+            && held.port.seat(workers)
+        {
+            held.mac = interface.mac;
             return Ok(());
         }
         self.failures.retain(|(_, when, _)| when.elapsed() < RETRY);
@@ -176,7 +203,7 @@ impl Monitor {
             let ports = port(&it.inside, false).and_then(|inside| Ok([inside, port(&it.outside, false)?]));
             offers.insert(it.name.clone(), Offer::Loop(ports));
         }
-        std::mem::replace(&mut self.offers, offers) != self.offers
+        (std::mem::replace(&mut self.offers, offers) != self.offers) | self.offer_balancer_ports()
     }
 
     fn queue_of(&self, port: &str, worker: u16, fds: &mut Vec<OwnedFd>) -> Result<PortQueue, String> {
@@ -197,7 +224,8 @@ fn duties(config: &Config) -> Vec<(Duty, Option<Mac>)> {
     let mirrors =
         mirrors.filter_map(|it| Some((duty(it.port.as_ref()?, Purpose::Mirror, it.driver), it.hardware_address)));
     let loops = config.loops.iter().filter(|it| it.enabled);
-    mirrors.chain(loops.flat_map(|it| it.ports().map(|port| (duty(port, Purpose::Loop, it.driver), None)))).collect()
+    let loops = loops.flat_map(|it| it.ports().map(|port| duty(port, Purpose::Loop, it.driver)));
+    mirrors.chain(loops.chain(balancer::duties(config)).map(|duty| (duty, None))).collect()
 }
 
 fn watch(registry: &Registry) -> io::Result<Watcher> {

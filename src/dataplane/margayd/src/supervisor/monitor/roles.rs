@@ -51,5 +51,8 @@ fn roles(config: &Config) -> Vec<(&str, PortRole, Option<&String>)> {
         roles.push((&it.inside, PortRole::LoopInside, Some(&it.name)));
         roles.push((&it.outside, PortRole::LoopOutside, Some(&it.name)));
     }
+    for server in &config.virtual_servers {
+        roles.extend(server.port.as_deref().map(|port| (port, PortRole::Balancer, Some(&server.name))));
+    }
     roles
 }
