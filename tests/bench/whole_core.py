@@ -43,7 +43,7 @@ class Tally:
 
 
 def bulk(trial: Trial, connections: int = 4) -> Turns[Figures]:
-    tally = yield from _tally(trial, "bulk", connections)
+    tally = yield from measure(trial, "bulk", connections)
     return tally.rates("gbit", total(tally.reports, "bytes") * 8 / 1e9)
 
 
@@ -53,13 +53,13 @@ def goodput(trial: Trial) -> Turns[Figures]:
 
 
 def handshake(trial: Trial) -> Turns[Figures]:
-    tally = yield from _tally(trial, "handshake", 16)
+    tally = yield from measure(trial, "handshake", 16)
     return tally.rates("conn", total(tally.reports, "connections"))
 
 
 def plain_http(trial: Trial) -> Turns[Figures]:
     address = WEB_SERVER if trial.contender.program == "nginx" else RESPONDER
-    tally = yield from _tally(trial, "plain", 64, ["-addr", address, "-path", f"/{SMALL_BYTES}"])
+    tally = yield from measure(trial, "plain", 64, ["-addr", address, "-path", f"/{SMALL_BYTES}"])
     return tally.rates("conn", total(tally.reports, "connections"))
 
 
@@ -87,7 +87,7 @@ def hold(trial: Trial, flows: int) -> Turns[Figures]:
     }
 
 
-def _tally(trial: Trial, mode: str, connections: int, extra: Argv = ()) -> Turns[Tally]:
+def measure(trial: Trial, mode: str, connections: int, extra: Argv = ()) -> Turns[Tally]:
     lab, process, tally = _lab(trial), trial.proxy.process, Tally()
     lanes = [["-addr", f"{Cable('origin', lane).address(2)}:443", *extra] for lane in range(lab.wiring.lanes)]
     for lane in lanes:
