@@ -261,3 +261,12 @@ def test_a_service_is_published_and_its_backend_drained(box, ctl, plain_origin, 
     assert "no backend 127.0.0.1:1" in ctl("balancer", "disable", "web", "127.0.0.1:1", status=4).errors
     ctl("virtual-servers", "disable", "shop")
     assert ctl("balancer", "--json").json()["virtual_servers"][0]["state"] == "off"
+
+
+def test_content_is_published_and_withdrawn(ctl, tmp_path):
+    (film := tmp_path / "film.mp4").write_bytes(b"frames")
+    ctl("content", "put", "films", film, "--path", "new year/a#b.mp4")
+    [stored] = ctl("content", "--json").json()["items"]
+    assert (stored["folder"], stored["path"], stored["bytes"]) == ("films", "new year/a#b.mp4", 6)
+    ctl("content", "remove", "films", stored["path"])
+    assert ctl("content", "--json").json()["items"] == []
