@@ -51,10 +51,10 @@ class Services(contextlib.ExitStack):
             {"name": "echo", "kind": "tls", "listen": f"0.0.0.0:{TERMINATED_PORT}", "pool": "echo", **common},
         ]
         pools = [{"name": "echo", "backends": [backend], "health": {"kind": "none"}, "connect_millis": 20_000}]
-        commit(api, {"virtual_servers": servers, "pools": pools}, allow_sensitive=True)
+        commit(api, {"virtual_servers": servers, "pools": pools})
 
     def hand_keys_to_kernel(self):
-        commit(self.guest.api, {"tls": {"kernel": True}}, allow_sensitive=True)
+        commit(self.guest.api, {"tls": {"kernel": True}})
 
     def connect(self, door):
         address, root = self.doors[door]
