@@ -15,8 +15,11 @@ from lab.daemon import Daemon
 from lab.process import REPOSITORY, run, wait_for
 from lab.resources import audited, ok, refusal
 from lab.stack import ApplianceStack, Stack
+from margay_mgmt.stack.ownership import open_passage
 
 API_ID = 60806
+NGINX_ID = 60805
+STRANGER_ID = 60999
 BACKUP = {"passphrase": "twelve characters or more"}
 
 
@@ -49,6 +52,25 @@ def reset_admin(stack, *name):
 
 def served(stack):
     return ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate(("127.0.0.1", httpx.URL(stack.url).port)))
+
+
+def test_where_paths_are_absolute_each_program_reaches_its_own_files_and_a_stranger_none(box):
+    folder = box.state / "mgmt"
+
+    def usable(uid):
+        """As on FreeBSD. The search starts in the state folder, whose parents here are private."""
+        user = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        script = 'for file; do if [ -r "$file" ] || [ -w "$file" ]; then echo "$file"; fi; done'
+        files = [file.relative_to(box.state) for file in folder.rglob("*") if not file.is_symlink()]
+        return set(run(*user, "sh", "-c", script, "sh", *files, cwd=box.state).stdout.decode().split())
+
+    mode = folder.stat().st_mode
+    open_passage(folder, "freebsd15")
+    try:
+        assert {"mgmt/web/nginx.conf", "mgmt/web/api.sock"} <= usable(NGINX_ID)
+        assert usable(STRANGER_ID) <= {"mgmt/web/served.pem", "mgmt/stack.lock", "mgmt/stack.json"}
+    finally:
+        folder.chmod(mode)
 
 
 def test_the_api_serves_without_a_daemon_and_finds_one_that_comes(box, root, tls_origin):

@@ -1,5 +1,6 @@
 """The process that serves the API to nginx."""
 
+import os
 import socket
 from pathlib import Path
 
@@ -36,7 +37,8 @@ def listen(folder: Path) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     with short_path(file) as address:
         listener.bind(address)
-    file.chmod(0o666)
+    os.chown(file, -1, file.parent.stat().st_gid)  # nginx's group
+    file.chmod(0o660)
     listener.listen()
     return listener
 

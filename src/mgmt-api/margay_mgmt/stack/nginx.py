@@ -61,7 +61,7 @@ class Nginx:
         self._share("cert.pem", "key.pem")
         if self._account:
             os.chown(folder, 0, self._account.gid)
-            folder.chmod(0o751)  # the API reads what is served; STATE/mgmt keeps all others out
+            folder.chmod(0o751)  # the API reads what is served
         self._held, self._site = HeldFolder(folder), HeldFolder(console) if console else None
         self.program = Program(
             "nginx",

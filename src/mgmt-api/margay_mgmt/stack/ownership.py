@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from pathlib import Path
 
 from margay_mgmt.core import web
@@ -29,3 +30,9 @@ def admit(folder: Path, account: Account) -> None:
             os.chown(entry, *account)
     os.chown(folder, 0, account.gid)
     folder.chmod(0o1770)
+
+
+def open_passage(folder: Path, platform: str = sys.platform) -> None:
+    """Only on Linux can nginx and PostgreSQL reach their folders by descriptor. All that lies here has its own mode."""
+    if platform != "linux" and os.geteuid() == 0:
+        folder.chmod(folder.stat().st_mode | stat.S_IXOTH)

@@ -57,6 +57,7 @@ class Launcher:
         self.state.mkdir(mode=0o755, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self._lock_state()
+        ownership.open_passage(self.folder)
         listener = _listen(arguments.listen)
         self.cluster = Cluster(self.folder / "postgres", durable=not arguments.no_fsync)
         self.nginx = Nginx(self.folder / web.FOLDER, listener, arguments.webui)
@@ -68,6 +69,7 @@ class Launcher:
         self.ctx = self._open_context()
         if self.account:
             ownership.admit(self.folder, self.account)
+            ownership.open_passage(self.folder)
         self.setup_code: str | None = None
         self._next_setup_check = 0.0
         self._published: dict[Path, object] = {}
