@@ -17,7 +17,7 @@ PROGRAM := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/margayd
 CARGO_FLAGS := --locked --workspace
 
 TEST_AREAS := $(filter-out image,$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.py)))))
-BENCH_AREAS := interception policy packet monitor api
+BENCH_AREAS := interception policy packet monitor balancer api
 ALSO_interception := tests/daemon
 # The tests of flows again, through the packet engine on each driver. The argument is flags for pytest.
 ACROSS_BRIDGES = for driver in af_packet af_xdp; do \

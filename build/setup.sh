@@ -16,9 +16,10 @@ TEST_PACKAGES=(certutil:libnss3-tools chromium:chromium faketime:faketime gnutls
     javac:default-jdk-headless strace:strace tshark:tshark /usr/sbin/squid:squid
     pkcs11-tool:opensc softhsm2-util:softhsm2 /usr/lib/python3/dist-packages/aiosmtpd:python3-aiosmtpd
     /usr/lib/dovecot/imap:dovecot-imapd /usr/lib/dovecot/pop3:dovecot-pop3d
-    rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl wrk:wrk
+    rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl testssl:testssl.sh wrk:wrk
     bmake:bmake lua5.4:lua5.4 makefs:makefs mcopy:mtools sfdisk:fdisk busybox:busybox)
-BENCH_PACKAGES=(haproxy:haproxy sslsplit:sslsplit /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream)
+BENCH_PACKAGES=(haproxy:haproxy pen:pen sslsplit:sslsplit
+    /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream)
 IMAGE_PACKAGES=(/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring cpio:cpio depmod:kmod
     mcopy:mtools mke2fs:e2fsprogs mkfs.erofs:erofs-utils mkfs.fat:dosfstools mmdebstrap:mmdebstrap qemu-img:qemu-utils
     sfdisk:fdisk strip:binutils unxz:xz-utils veritysetup:cryptsetup-bin zstd:zstd)

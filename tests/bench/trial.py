@@ -69,6 +69,22 @@ class Trial:
         self.finish_client(client)
         return {"kib_per_conn": (after.heap_kib - before.heap_kib) / held, "idle_pss_mib": before.pss_kib / 1024}
 
+    def slow_clients(self, connections: int) -> Turns[Figures]:
+        """A client that is cut off, or waits 20 s for its next bytes, fails the run."""
+        self.warm_up()
+        before = self.proxy.process.memory()
+        client = self.start_client("slow", 16, HOLD_OPEN_SECONDS, ["-hold", str(connections)])
+        held = self.read_client(client)["connections"]
+        after = self.proxy.process.memory()
+        newcomer = self.run_client("latency", 1, 1)
+        self.finish_client(client)
+        yield
+        return {
+            "held": held,
+            "kib_per_conn": (after.heap_kib - before.heap_kib) / held,
+            "newcomer_ttfb_p50_us": newcomer["ttfb_p50_us"],
+        }
+
     def latency(self) -> Turns[Figures]:
         direct: Argv = ["-ca", self.lab.origin_ca.cert]
         routed = yield from self._slices("latency", 1, self.seconds / 3, SLICE_SECONDS, direct)
@@ -141,7 +157,7 @@ class Trial:
         argv: Argv = [
             *(load_binary(), "-mode", mode, "-n", str(connections), "-t", f"{seconds:f}s"),
             *("-addr", f"{MINT_IP if mode == 'cold' else ORIGIN_IP}:443", "-domain", DOMAIN),
-            *("-expect", self.lab.big if mode == "bulk" else self.lab.small),
+            *("-expect", self.lab.big if mode in ("bulk", "slow") else self.lab.small),
             *("-ca", self.proxy.ca, "-group", self.contender.group, "-first", str(self._names_used), *extra),
         ]
         return self.lab.start("client", "load", argv, piped=True)
