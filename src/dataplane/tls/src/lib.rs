@@ -12,16 +12,21 @@ mod library;
 pub mod lookup;
 pub mod record;
 mod resumption;
+mod staples;
 mod verify;
 
 pub use alert::Alert;
 pub use cache::Cache;
 pub use certificate::summarise;
 pub use channel::Channel;
-pub use handshake::{ClientHandshake, ClientTerms, Contexts, OriginHandshake, OriginTerms, Progress, Refusal, Warrant};
+pub use handshake::{
+    CertificateHolder, ClientHandshake, ClientTerms, Contexts, OriginHandshake, OriginTerms, Progress, Refusal,
+    Service, ServiceSettings, ServiceTerms, Warrant,
+};
 pub use identity::{Identity, LeafKeys};
 pub use openssl::error::ErrorStack;
 pub use resumption::{OriginSession, OriginSessions, SessionScope, TicketKeys, TicketName};
+pub use staples::Staples;
 pub use verify::{Case, Chain, Findings, Judgement, Trust, VerifiedOrigin, Verifier};
 
 /// The innermost cause in an OpenSSL error, without its source positions.
