@@ -32,6 +32,10 @@ class Vault:
             raise ValueError(f"{file} is damaged")
         return cls(key)
 
+    def export(self) -> str:
+        """The key, for a node that joins the fleet."""
+        return self._key.hex()
+
     def seal(self, secret: str) -> str:
         return VERSION + self._fernet.encrypt(secret.encode()).decode()
 

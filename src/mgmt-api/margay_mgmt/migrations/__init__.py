@@ -12,6 +12,10 @@ def migrate(engine: Engine) -> None:
     # Each file's name starts with its revision, so that most starts need not import Alembic.
     *earlier, _ = sorted(file.name.partition("_")[0] for file in FOLDER.glob("versions/[0-9]*.py"))
     with engine.begin() as connection:
+        if _revision(connection) not in (None, *earlier):
+            return
+        # The nodes of a fleet take turns.
+        connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('margay.migrations'))"))
         if _revision(connection) in (None, *earlier):
             _upgrade(connection)
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from sqlalchemy.exc import DBAPIError
 
 from margay_mgmt.core import web
-from margay_mgmt.core.context import Context, open_context
+from margay_mgmt.core.context import Context, open_context, open_own_context
 from margay_mgmt.core.daemon import Daemon
 from margay_mgmt.core.jobs import all_jobs
 from margay_mgmt.core.paths import write_whole
@@ -66,7 +66,8 @@ class Launcher:
         is_local = host == "127.0.0.1" or ipaddress.ip_address(host).is_unspecified
         self.url = f"https://localhost:{port}" if is_local else f"https://{self.nginx.address}"
         self.supervisor = Supervisor(self.folder / "logs")
-        self.ctx = self._open_context()
+        # Never the fleet's database: it may be away, and it is the API that says where it is.
+        self.ctx = self._open_context(open_own_context)
         if self.account:
             ownership.admit(self.folder, self.account)
             ownership.open_passage(self.folder)
@@ -138,9 +139,9 @@ class Launcher:
 
         return Forked("api", prepare_api, self.account), Forked("jobs", prepare_jobs, self.account)
 
-    def _open_context(self) -> Context:
+    def _open_context(self, opener: Callable[..., Context] = open_context) -> Context:
         try:
-            return open_context(self.state, system_socket=self.system_socket)
+            return opener(self.state, system_socket=self.system_socket)
         except PermissionError as error:
             raise CannotStart(f"user {os.geteuid()} cannot reach {error.filename}") from None
 

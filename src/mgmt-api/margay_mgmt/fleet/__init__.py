@@ -1,0 +1,1 @@
+"""Several boxes that share one external PostgreSQL: founding, joining and revoking."""
