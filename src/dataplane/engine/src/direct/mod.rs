@@ -51,7 +51,7 @@ pub fn new_memory() -> io::Result<OwnedFd> {
 impl Direct {
     pub fn new(now: Instant) -> Direct {
         let (arms, parked, loads) = Default::default();
-        Direct { arms, parked, loads, moderation: Moderation::new(now), report_at: now }
+        Direct { arms, parked, loads, moderation: Moderation::for_forwarding(now), report_at: now }
     }
 
     pub fn detach(&mut self, services: &mut Services) {

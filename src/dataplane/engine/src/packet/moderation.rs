@@ -6,8 +6,11 @@ const PAUSE: Duration = Duration::from_micros(200);
 const PERIOD: Duration = Duration::from_millis(2);
 /// 32,000 frames a second. A few clients that wait for each answer stay below it, and are never delayed.
 const BUSY_FRAMES: usize = 64;
+/// 8,000 a second, for frames that are only forwarded: there the waking is nearly all of the cost.
+const BUSY_FORWARDED_FRAMES: usize = 16;
 
 pub struct Moderation {
+    busy_frames: usize,
     since: Instant,
     frames: usize,
     is_busy: bool,
@@ -15,13 +18,18 @@ pub struct Moderation {
 
 impl Moderation {
     pub fn new(now: Instant) -> Moderation {
-        Moderation { since: now, frames: 0, is_busy: false }
+        Moderation { busy_frames: BUSY_FRAMES, since: now, frames: 0, is_busy: false }
+    }
+
+    pub fn for_forwarding(now: Instant) -> Moderation {
+        Moderation { busy_frames: BUSY_FORWARDED_FRAMES, ..Moderation::new(now) }
     }
 
     pub fn note(&mut self, frames: usize, now: Instant) {
         let elapsed = now - self.since;
         if elapsed >= PERIOD {
-            *self = Moderation { since: now, frames: 0, is_busy: self.frames >= BUSY_FRAMES && elapsed < 2 * PERIOD };
+            self.is_busy = self.frames >= self.busy_frames && elapsed < 2 * PERIOD;
+            (self.since, self.frames) = (now, 0);
         }
         self.frames += frames;
     }
