@@ -9,7 +9,7 @@ use openssl::x509::{X509, X509Ref};
 
 use crate::certificate::Validity;
 use crate::key::generate_p256;
-use crate::request::{self, Particulars};
+use crate::request::{self, Particulars, Signs};
 use crate::{Error, SignatureAlgorithm, SigningKey, SoftwareKey, press};
 
 pub(crate) const DAY: i64 = 86_400;
@@ -97,7 +97,8 @@ pub(crate) fn generate_untrusted() -> Result<Authority, Error> {
     let particulars = Particulars { common_name: Some(common_name), ..Particulars::default() };
     let pair = generate_p256()?;
     let mut key = SoftwareKey::new(&pair)?;
-    let certificate = request::self_signed(&particulars, &mut key, &pair.public_key_to_der()?, validity)?;
+    let certificate =
+        request::self_signed(&particulars, Signs::Leaves, &mut key, &pair.public_key_to_der()?, validity)?;
     Authority::new(certificate, Vec::new(), Box::new(key))
 }
 

@@ -180,11 +180,12 @@ pub fn not_a_ca() -> Vec<u8> {
     extension(BASIC_CONSTRAINTS, true, |out| out.write_sequence(|_| ()))
 }
 
-pub fn ca_for_leaves_only() -> Vec<u8> {
+/// `below` is how many CAs may stand between this one and a leaf.
+pub fn ca_with_path_length(below: u8) -> Vec<u8> {
     extension(BASIC_CONSTRAINTS, true, |out| {
         out.write_sequence(|out| {
             out.next().write_bool(true);
-            out.next().write_u8(0);
+            out.next().write_u8(below);
         });
     })
 }

@@ -16,6 +16,7 @@ pub mod publish;
 pub mod request;
 mod roster;
 mod signer;
+mod subordinate;
 mod token_thread;
 
 pub use authority::{Authority, Lineage};

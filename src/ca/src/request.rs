@@ -31,41 +31,61 @@ pub struct Particulars {
     pub days: Option<u32>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Signs {
+    Leaves,
+    Nodes,
+}
+
 pub fn root(
     particulars: &Particulars,
     key: &mut dyn SigningKey,
     public_key_der: &[u8],
     now: Now,
 ) -> Result<X509, Error> {
-    // A root dated by a wrong clock would be useless once the clock is set.
-    let start = if now.is_plausible() { now.unix_seconds() } else { EARLIEST_PLAUSIBLE };
-    let validity = Validity { not_before: start - BACKDATING, not_after: start + particulars.lifetime()? };
-    self_signed(particulars, key, public_key_der, validity)
+    self_signed(particulars, Signs::Leaves, key, public_key_der, particulars.validity(now)?)
+}
+
+pub(crate) fn fleet_root(
+    particulars: &Particulars,
+    key: &mut dyn SigningKey,
+    public_key_der: &[u8],
+    now: Now,
+) -> Result<X509, Error> {
+    self_signed(particulars, Signs::Nodes, key, public_key_der, particulars.validity(now)?)
 }
 
 pub(crate) fn self_signed(
     particulars: &Particulars,
+    signs: Signs,
     key: &mut dyn SigningKey,
     public_key_der: &[u8],
     validity: Validity,
 ) -> Result<X509, Error> {
-    let name = particulars.name()?;
+    let name = particulars.name(signs)?;
     let mut serial = [0; SERIAL_BYTES];
     rand_bytes(&mut serial)?;
     let issuer_id = certificate::authority_key_id(&certificate::key_id(public_key_der));
-    let extensions: &[&[u8]] = &[&particulars.extensions(public_key_der)?, &issuer_id];
+    let extensions: &[&[u8]] = &[&particulars.extensions(signs, public_key_der)?, &issuer_id];
     let root = Unsigned { serial, issuer: &name, validity, subject: &name, public_key: public_key_der, extensions };
     Ok(X509::from_der(&root.sign(key)?)?)
 }
 
 /// As PEM.
 pub fn csr(particulars: &Particulars, key: &mut dyn SigningKey, public_key_der: &[u8]) -> Result<String, Error> {
-    let extensions = [particulars.extensions(public_key_der)?, certificate::template_name(TEMPLATE)].concat();
-    let der = certificate::request(&particulars.name()?, public_key_der, &extensions, key)?;
+    let extensions =
+        [particulars.extensions(Signs::Leaves, public_key_der)?, certificate::template_name(TEMPLATE)].concat();
+    let der = certificate::request(&particulars.name(Signs::Leaves)?, public_key_der, &extensions, key)?;
     Ok(String::from_utf8_lossy(&X509Req::from_der(&der)?.to_pem()?).into())
 }
 
 impl Particulars {
+    fn validity(&self, now: Now) -> Result<Validity, Error> {
+        // A root dated by a wrong clock would be useless once the clock is set.
+        let start = if now.is_plausible() { now.unix_seconds() } else { EARLIEST_PLAUSIBLE };
+        Ok(Validity { not_before: start - BACKDATING, not_after: start + self.lifetime()? })
+    }
+
     fn lifetime(&self) -> Result<i64, Error> {
         match self.days.unwrap_or(DEFAULT_DAYS) {
             days @ 1..=MAX_DAYS => Ok(i64::from(days) * DAY),
@@ -73,8 +93,8 @@ impl Particulars {
         }
     }
 
-    fn name(&self) -> Result<Vec<u8>, Error> {
-        let default = unique_name("Margay Inspection CA")?;
+    fn name(&self, signs: Signs) -> Result<Vec<u8>, Error> {
+        let default = unique_name(if signs == Signs::Nodes { "Margay Fleet Root" } else { "Margay Inspection CA" })?;
         let fields = [
             (SubjectField::Organisation, self.organisation.as_deref().unwrap_or("Margay").trim()),
             (SubjectField::CommonName, self.common_name.as_deref().unwrap_or(&default).trim()),
@@ -86,14 +106,14 @@ impl Particulars {
         Ok(certificate::name(&fields))
     }
 
-    fn extensions(&self, public_key_der: &[u8]) -> Result<Vec<u8>, Error> {
+    fn extensions(&self, signs: Signs, public_key_der: &[u8]) -> Result<Vec<u8>, Error> {
         let mut excluded = self.exclude.iter().map(|text| domain(text)).collect::<Result<Vec<_>, _>>()?;
         excluded.sort();
         excluded.dedup();
         if excluded.len() > MAX_EXCLUDED {
             return Err(Error::Unusable("at most 1000 domains can be excluded"));
         }
-        let mut extensions = certificate::ca_for_leaves_only();
+        let mut extensions = certificate::ca_with_path_length(u8::from(signs == Signs::Nodes));
         extensions.extend(certificate::key_usage(CERTIFICATE_SIGNING | CRL_SIGNING));
         extensions.extend(certificate::subject_key_id(&certificate::key_id(public_key_der)));
         if !excluded.is_empty() {

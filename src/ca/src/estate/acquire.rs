@@ -108,7 +108,7 @@ impl Estate {
         outcome
     }
 
-    fn add_with_new_key(
+    pub(super) fn add_with_new_key(
         &mut self,
         order: Order,
         write: impl FnOnce(&Particulars, NewKey) -> Result<Record, Error>,

@@ -73,6 +73,24 @@ enum Action {
         passphrase: Secret,
         pin: Option<Secret>,
     },
+    FleetStatus {},
+    FleetGenerate(Order),
+    FleetSign {
+        id: String,
+        node: String,
+        csr: String,
+    },
+    FleetRevoke {
+        id: String,
+        serial: String,
+    },
+    FleetRetire {
+        id: String,
+    },
+    FleetPublish {
+        certificate: String,
+        crl: String,
+    },
 }
 
 impl Estate {
@@ -111,6 +129,12 @@ impl Estate {
             Action::SetPassphrase { passphrase, new_passphrase } => self.set_passphrase(passphrase, new_passphrase),
             Action::Backup { passphrase } => self.backup(&passphrase),
             Action::Restore { data, passphrase, pin } => self.restore(&data, &passphrase, pin, now),
+            Action::FleetStatus {} => Ok(self.fleet_status(now)),
+            Action::FleetGenerate(order) => self.fleet_generate(order, now),
+            Action::FleetSign { id, node, csr } => self.fleet_sign(&id, &node, &csr, now),
+            Action::FleetRevoke { id, serial } => self.fleet_revoke(&id, &serial, now),
+            Action::FleetRetire { id } => self.fleet_retire(&id, now),
+            Action::FleetPublish { certificate, crl } => self.fleet_publish(&certificate, &crl),
         }
     }
 }

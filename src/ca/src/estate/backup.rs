@@ -20,6 +20,9 @@ const FORMAT: u32 = 1;
 struct Backup {
     format: u32,
     authorities: Vec<Saved>,
+    /// Apart, so that a release without fleets still restores the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fleet_roots: Vec<Saved>,
 }
 
 /// Its key is under no passphrase of its own, so that the backup's is all that a restore needs.
@@ -34,7 +37,7 @@ impl Estate {
         if passphrase.is_empty() {
             return Err(Refusal::bad("a backup needs a passphrase"));
         }
-        let mut authorities = Vec::new();
+        let (mut authorities, mut fleet_roots) = (Vec::new(), Vec::new());
         for ca in &self.cas {
             let mut record = ca.record.clone();
             record.key = match record.key.filter(|_| ca.stage() != Stage::Retired) {
@@ -43,9 +46,10 @@ impl Estate {
                 }
                 key => key,
             };
-            authorities.push(Saved { record, was_encrypted: ca.is_encrypted() });
+            let list = if ca.is_fleet_root() { &mut fleet_roots } else { &mut authorities };
+            list.push(Saved { record, was_encrypted: ca.is_encrypted() });
         }
-        let plain = disk::secret_json(&Backup { format: FORMAT, authorities });
+        let plain = disk::secret_json(&Backup { format: FORMAT, authorities, fleet_roots });
         let wrapped = keystore::wrap(&plain.map_err(|error| Refusal::new("too_many", error))?, passphrase)?;
         Ok(json!({"data": BASE64_STANDARD.encode(wrapped)}))
     }
@@ -118,7 +122,9 @@ impl Estate {
 fn unpack(data: &str, passphrase: &str) -> Result<Vec<Saved>, Refusal> {
     let plain = keystore::unwrap(&decode("data", data)?, passphrase)?;
     match serde_json::from_slice(&plain) {
-        Ok(Backup { format: FORMAT, authorities }) => Ok(authorities),
+        Ok(Backup { format: FORMAT, authorities, fleet_roots }) => {
+            Ok(authorities.into_iter().chain(fleet_roots).collect())
+        }
         _ => Err(Refusal::new("unusable", format!("this is not a backup of CAs in format {FORMAT}"))),
     }
 }

@@ -10,24 +10,35 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::record::{Ca, Record, Stage};
+use super::relayed::Relayed;
 use crate::keystore::{Credentials, StoredKey};
 use crate::{Authority, Error, LeafKeys};
 
 /// Format 1 is the same, but knows only the active stage and plain keys.
 const AUTHORITIES_FORMAT: u32 = 2;
 const LEAF_KEYS_FORMAT: u32 = 1;
+const FLEET_FORMAT: u32 = 1;
+const FLEET_ROOTS_FILE: &str = "fleet-roots.json";
+const RELAYED_FILE: &str = "fleet-crls.json";
 const AUTHORITIES_FILE: &str = "authorities.json";
 const LEAF_KEYS_FILE: &str = "leaf-keys.json";
 const MAX_FILE_BYTES: usize = 8 << 20;
 const OWNER_ONLY: u32 = 0o600;
 const REMEDY: &str = "restore it from a backup, or move the folder away to make a new CA that no client trusts yet";
 
-/// Every CA is in this one file, so that any change to them is atomic.
+/// Every CA that signs leaves is in one file, so that any change to them is atomic. A fleet's roots are in a second,
+/// which a release without fleets never opens.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct AuthoritiesFile {
     format: u32,
     authorities: Vec<Record>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RelayedFile {
+    format: u32,
+    crls: Vec<Relayed>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,16 +51,54 @@ struct LeafKeysFile {
 /// None if the folder has never held a CA.
 pub(super) fn load(folder: &Folder) -> Result<Option<Vec<Ca>>, Error> {
     match read::<AuthoritiesFile>(folder, AUTHORITIES_FILE, AUTHORITIES_FORMAT)? {
-        Some(file) => checked(file.authorities).map(Some).map_err(|error| damaged(AUTHORITIES_FILE, error)),
+        Some(file) => {
+            let cas = checked(file.authorities).map_err(|error| damaged(AUTHORITIES_FILE, error))?;
+            Ok(Some(cas.into_iter().chain(fleet_roots(folder)?).collect()))
+        }
         // Leaf keys are written after the CA, so they show that there was one.
-        None if matches!(folder.entry(LEAF_KEYS_FILE), Ok(None)) => Ok(None),
+        None if [LEAF_KEYS_FILE, FLEET_ROOTS_FILE].iter().all(|file| matches!(folder.entry(file), Ok(None))) => {
+            Ok(None)
+        }
         None => Err(Error::State { file: AUTHORITIES_FILE, problem: format!("is missing; {REMEDY}") }),
     }
 }
 
 pub(super) fn save(folder: &Folder, cas: &[Ca]) -> Result<(), Error> {
-    let authorities = cas.iter().map(|ca| ca.record.clone()).collect();
-    write(folder, AUTHORITIES_FILE, &AuthoritiesFile { format: AUTHORITIES_FORMAT, authorities })
+    let (roots, authorities): (Vec<_>, _) =
+        cas.iter().map(|ca| ca.record.clone()).partition(|record| record.revoked.is_some());
+    let write_own = || write(folder, AUTHORITIES_FILE, &AuthoritiesFile { format: AUTHORITIES_FORMAT, authorities });
+    if roots.is_empty() {
+        return write_own();
+    }
+    let write_roots =
+        |authorities| write(folder, FLEET_ROOTS_FILE, &AuthoritiesFile { format: FLEET_FORMAT, authorities });
+    let before = fleet_roots(folder).map(|roots| roots.into_iter().map(|root| root.record).collect());
+    write_roots(roots)?;
+    write_own().inspect_err(|_| {
+        // A refusal changes nothing.
+        let _ = before.and_then(write_roots);
+    })
+}
+
+fn fleet_roots(folder: &Folder) -> Result<Vec<Ca>, Error> {
+    let records = read::<AuthoritiesFile>(folder, FLEET_ROOTS_FILE, FLEET_FORMAT)?.map(|file| file.authorities);
+    let check = |record| match Ca::read(record) {
+        Ok(root) if root.is_fleet_root() => Ok(root),
+        Ok(_) => Err(damaged(FLEET_ROOTS_FILE, "a CA in it is no fleet's root")),
+        Err(error) => Err(damaged(FLEET_ROOTS_FILE, error)),
+    };
+    records.into_iter().flatten().map(check).collect()
+}
+
+/// The fleet has them all, so trouble with their file never stops the signer.
+pub(super) fn relayed(folder: &Folder, notes: &mut Vec<String>) -> Vec<Relayed> {
+    let file = read::<RelayedFile>(folder, RELAYED_FILE, FLEET_FORMAT);
+    notes.extend(file.is_err().then(|| format!("{RELAYED_FILE} is unusable, so the fleet's CRLs are taken anew")));
+    file.ok().flatten().map(|file| file.crls).unwrap_or_default()
+}
+
+pub(super) fn save_relayed(folder: &Folder, crls: &[Relayed]) -> Result<(), Error> {
+    write(folder, RELAYED_FILE, &RelayedFile { format: FLEET_FORMAT, crls: crls.to_vec() })
 }
 
 fn checked(records: Vec<Record>) -> Result<Vec<Ca>, Error> {

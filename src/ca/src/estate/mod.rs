@@ -4,8 +4,10 @@ mod acquire;
 mod action;
 mod backup;
 mod disk;
+mod fleet;
 mod keys;
 mod record;
+mod relayed;
 mod report;
 mod revocation;
 mod stages;
@@ -21,8 +23,10 @@ use openssl::x509::X509;
 use self::action::Refusal;
 use self::keys::Access;
 use self::record::{Ca, Record, Stage};
+use self::relayed::Relayed;
 use crate::key::generate_p256;
 use crate::keystore::{Credentials, StoredKey};
+use crate::ledger::Reader;
 use crate::request::{self, Particulars};
 use crate::{Error, LeafKeys, SoftwareKey};
 
@@ -37,7 +41,11 @@ pub struct Estate {
     folder: Folder,
     /// Previous CAs are in the order in which they were replaced.
     cas: Vec<Ca>,
+    relayed: Vec<Relayed>,
     leaf_keys: LeafKeys,
+    /// For the CAs that a fleet's root signs, as is `url`.
+    ledger: Option<Reader>,
+    url: Option<String>,
     from_files: Credentials,
     module: Option<PathBuf>,
     access: HashMap<Sha256, Access>,
@@ -72,8 +80,11 @@ impl Estate {
         }
         let mut estate = Estate {
             leaf_keys: disk::leaf_keys(&folder, &mut notes)?,
+            relayed: disk::relayed(&folder, &mut notes),
             folder,
             cas,
+            ledger: None,
+            url: None,
             from_files: Credentials::default(),
             module: None,
             access: HashMap::new(),
@@ -92,8 +103,13 @@ impl Estate {
         &self.leaf_keys
     }
 
+    pub fn keep_ledger(&mut self, ledger: Reader) {
+        self.ledger = Some(ledger);
+    }
+
     /// May block, if the PKCS#11 module changed.
     pub fn configure(&mut self, config: &Config) {
+        self.url.clone_from(&config.ca.url);
         if self.module != config.ca.pkcs11_module {
             self.module.clone_from(&config.ca.pkcs11_module);
             self.generation += 1;

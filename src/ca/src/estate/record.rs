@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::DAY;
 use crate::Error;
 use crate::keystore::StoredKey;
+use crate::publish::Revoked;
 
 /// In the order in which CAs are listed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +26,8 @@ pub(super) enum Stage {
     Staged,
     Pending,
     Previous,
+    /// Signs the CAs of a fleet's nodes, until it is retired.
+    FleetRoot,
     Retired,
 }
 
@@ -45,6 +48,9 @@ pub(super) struct Record {
     pub borrowed: bool,
     pub canary_networks: Option<Vec<IpNet>>,
     pub crl: Option<Crl>,
+    /// Only a fleet's root has this, also once it is retired. Releases without fleets refuse the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revoked: Option<Vec<Revoked>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -76,11 +82,16 @@ impl Stage {
             Stage::Staged => "staged",
             Stage::Pending => "pending",
             Stage::Previous => "previous",
+            Stage::FleetRoot => "fleet_root",
             Stage::Retired => "retired",
         }
     }
 
     pub fn is_published(self) -> bool {
+        self.renews_crl() && self != Stage::FleetRoot
+    }
+
+    pub fn renews_crl(self) -> bool {
         !matches!(self, Stage::Pending | Stage::Retired)
     }
 }
@@ -107,6 +118,7 @@ impl Record {
             borrowed: false,
             canary_networks: None,
             crl: None,
+            revoked: None,
         }
     }
 }
@@ -118,6 +130,9 @@ impl Ca {
         }
         if record.canary_networks.is_some() != (record.stage == Stage::Canary) {
             return Err(Error::Unusable("a canary, and no other CA, must have networks"));
+        }
+        if record.stage != Stage::Retired && record.revoked.is_some() != (record.stage == Stage::FleetRoot) {
+            return Err(Error::Unusable("a fleet's root, and no other CA, must have a list of what it revoked"));
         }
         let parse =
             |pem: &str| X509::from_pem(pem.as_bytes()).map_err(|_| Error::Unusable("a certificate is unreadable"));
@@ -167,6 +182,14 @@ impl Ca {
 
     pub fn crl(&self) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(&self.record.crl.as_ref()?.base64).ok()
+    }
+
+    pub fn is_fleet_root(&self) -> bool {
+        self.record.revoked.is_some()
+    }
+
+    pub fn revoked(&self) -> &[Revoked] {
+        self.record.revoked.as_deref().unwrap_or_default()
     }
 
     pub fn is_in_token(&self) -> bool {

@@ -32,7 +32,8 @@ pub(super) enum Format {
 impl Estate {
     /// The reply to `status`. The counts of handshakes are not known here.
     pub fn status(&self, now: Now) -> Value {
-        let authorities: Vec<Value> = self.listed().into_iter().map(|ca| self.describe(ca, now)).collect();
+        let own = self.listed().into_iter().filter(|ca| !ca.is_fleet_root());
+        let authorities: Vec<Value> = own.map(|ca| self.describe(ca, now)).collect();
         json!({"ok": true, "authorities": authorities})
     }
 
@@ -47,14 +48,12 @@ impl Estate {
         roots.concat()
     }
 
-    /// What the plain-HTTP endpoint serves. Of a retired CA, that is only its last CRL.
+    /// What the plain-HTTP endpoint serves. Of a retired CA, and of those of the fleet, that is only the CRL.
     pub fn documents(&self) -> Vec<Document> {
-        let last_crl = |ca: &Ca| {
-            let path = format!("/{}.crl", ca.short_id());
-            Some(Document { path, content_type: "application/pkix-crl".to_owned(), body: ca.crl()? })
-        };
+        let unpublished = self.cas.iter().filter(|ca| !ca.stage().is_published());
+        let crls = unpublished.filter_map(|ca| Some((ca.id, ca.crl()?))).chain(self.relayed_crls());
         let mut documents = publish::documents(&self.published());
-        documents.extend(self.cas.iter().filter(|ca| ca.stage() == Stage::Retired).filter_map(last_crl));
+        documents.extend(crls.map(|(id, crl)| publish::crl_document(&id, crl)));
         documents
     }
 
@@ -99,7 +98,7 @@ impl Estate {
         .collect()
     }
 
-    fn describe(&self, ca: &Ca, now: Now) -> Value {
+    pub(super) fn describe(&self, ca: &Ca, now: Now) -> Value {
         let date = |seconds: i64| rfc3339(seconds.saturating_mul(1_000_000));
         let certificate = ca.certificate.as_ref();
         let constraints = certificate.map(|own| import::constraints(own, &ca.chain)).unwrap_or_default();

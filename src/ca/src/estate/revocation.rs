@@ -19,8 +19,7 @@ impl Estate {
         let is_fresh = |crl: &Crl| (0..RENEWED_AFTER).contains(&now.unix_seconds().saturating_sub(crl.made));
         for position in 0..self.cas.len() {
             let ca = &self.cas[position];
-            let is_due =
-                now.is_plausible() && ca.stage().is_published() && !ca.record.crl.as_ref().is_some_and(is_fresh);
+            let is_due = now.is_plausible() && ca.stage().renews_crl() && !ca.record.crl.as_ref().is_some_and(is_fresh);
             if !is_due || self.state(ca) != KeyState::Ready {
                 continue;
             }
@@ -41,7 +40,8 @@ impl Estate {
     pub(super) fn sign_crl(&self, ca: &Ca, now: Now, at_least_until: i64) -> Result<Crl, Refusal> {
         let certificate = ca.certificate.as_ref().ok_or_else(|| ca.wrong_stage("has no CRL"))?;
         let made = now.unix_seconds();
-        let der = publish::crl(certificate, self.open_key(ca)?.as_mut(), now, at_least_until.max(made + LIFETIME))?;
+        let until = at_least_until.max(made + LIFETIME);
+        let der = publish::crl(certificate, self.open_key(ca)?.as_mut(), ca.revoked(), now, until)?;
         Ok(Crl { base64: BASE64_STANDARD.encode(der), made })
     }
 }

@@ -52,7 +52,11 @@ impl Estate {
 
     /// `force` does without the last CRL, for a key that is lost.
     pub(super) fn retire(&mut self, id: &str, force: bool, now: Now) -> Reply {
-        let mut ca = self.named_at(id, &[Stage::Previous], "cannot be retired; only a previous CA can")?;
+        let ca = self.named_at(id, &[Stage::Previous], "cannot be retired; only a previous CA can")?;
+        self.end(ca, force, now)
+    }
+
+    pub(super) fn end(&mut self, mut ca: Ca, force: bool, now: Now) -> Reply {
         // No leaf outlasts its CA.
         match self.sign_crl(&ca, now, ca.validity.map_or(0, |(_, until)| until)) {
             Ok(crl) => ca.record.crl = Some(crl),
@@ -119,12 +123,12 @@ impl Estate {
         Ok(self.reply_about(id, now))
     }
 
-    fn replace(&mut self, ca: Ca, now: Now) -> Reply {
+    pub(super) fn replace(&mut self, ca: Ca, now: Now) -> Reply {
         self.commit(self.cas.iter().map(|old| if old.id == ca.id { &ca } else { old }).cloned().collect())?;
         Ok(self.reply_about(ca.id, now))
     }
 
-    fn named_at(&self, id: &str, stages: &[Stage], otherwise: &str) -> Result<Ca, Refusal> {
+    pub(super) fn named_at(&self, id: &str, stages: &[Stage], otherwise: &str) -> Result<Ca, Refusal> {
         let ca = self.named(id)?;
         if stages.contains(&ca.stage()) { Ok(ca.clone()) } else { Err(ca.wrong_stage(otherwise)) }
     }

@@ -79,18 +79,7 @@ impl Ledger {
     }
 
     pub fn append(&mut self, entry: Entry<'_>, now: Now) {
-        let facts = Facts::of(entry.der).unwrap_or_default();
-        let certificate = Certificate {
-            sha256: hex::encode(sha256(&[entry.der])),
-            serial: facts.serial,
-            issuer: hex::encode(entry.issuer),
-            issuer_name: facts.issuer_name,
-            not_before: facts.not_before,
-            not_after: facts.not_after,
-            names: entry.names.iter().filter(|name| name.len() <= LONGEST_NAME).take(NAMES_KEPT).cloned().collect(),
-            client: entry.client,
-        };
-        self.pending.push((now.unix_seconds(), Event::Certificate(certificate)));
+        self.pending.push((now.unix_seconds(), entry.event()));
     }
 
     /// Hands the appended entries to the kernel. If that fails they are dropped, and their period becomes unknown.
@@ -107,7 +96,28 @@ impl Ledger {
     }
 }
 
+impl Entry<'_> {
+    fn event(&self) -> Event {
+        let facts = Facts::of(self.der).unwrap_or_default();
+        Event::Certificate(Certificate {
+            sha256: hex::encode(sha256(&[self.der])),
+            serial: facts.serial,
+            issuer: hex::encode(self.issuer),
+            issuer_name: facts.issuer_name,
+            not_before: facts.not_before,
+            not_after: facts.not_after,
+            names: self.names.iter().filter(|name| name.len() <= LONGEST_NAME).take(NAMES_KEPT).cloned().collect(),
+            client: self.client,
+        })
+    }
+}
+
 impl Reader {
+    /// For the rare certificate that is signed away from the signing loop. The next flush keeps the limit.
+    pub(crate) fn enter_now(&self, entry: Entry<'_>, now: Now) -> io::Result<()> {
+        self.0.store().write(vec![(now.unix_seconds(), entry.event())], LARGEST_SEGMENT)
+    }
+
     /// Answers `ledger_verify`, `ledger_find`, `ledger_export` and `ledger_trim`.
     pub fn serve(&self, action: &str, request: &Value) -> Result<Value, Refusal> {
         if action == "ledger_trim" {

@@ -9,7 +9,7 @@ use margay_model::message::signer::Document;
 use openssl::nid::Nid;
 use openssl::x509::X509;
 
-pub use self::crl::{crl, distribution_point};
+pub use self::crl::{Revoked, crl, distribution_point};
 pub use self::profile::mobileconfig;
 
 const SHORT_ID_BYTES: usize = 8;
@@ -24,6 +24,10 @@ pub struct Published<'a> {
 
 pub fn crl_url(base: &str, id: &Sha256) -> String {
     format!("{}/{}.crl", base.trim_end_matches('/'), short_id(id))
+}
+
+pub fn crl_document(id: &Sha256, crl: Vec<u8>) -> Document {
+    document(&crl_url("", id), "application/pkix-crl", crl)
 }
 
 /// The active CA comes first. A retired one keeps its CRL, but its root is no longer offered.
@@ -41,8 +45,7 @@ pub fn documents(authorities: &[Published<'_>]) -> Vec<Document> {
                 roots.push(pem);
             }
         }
-        documents
-            .extend(authority.crl.clone().map(|crl| document(&format!("/{name}.crl"), "application/pkix-crl", crl)));
+        documents.extend(authority.crl.clone().map(|crl| crl_document(&authority.id, crl)));
     }
     documents.push(document("/bundle.pem", PEM, roots.concat()));
     documents

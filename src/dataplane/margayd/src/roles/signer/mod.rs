@@ -83,9 +83,10 @@ impl Service {
     fn start(runtime: &mut Runtime, poll: &Poll) -> Result<Service, Box<dyn std::error::Error>> {
         let folder = Folder::from_fd(runtime.take_handle().ok_or("no folder was handed over")?);
         let (config, now) = (&runtime.config, Now::read());
-        let (estate, notes) = Estate::open(folder.try_clone()?, now)?;
+        let (mut estate, notes) = Estate::open(folder.try_clone()?, now)?;
         notes.iter().for_each(crate::log);
         let ledger = Ledger::open(&folder, u64::from(config.ca.ledger_mib) << 20, now)?;
+        estate.keep_ledger(ledger.reader());
 
         let waker = Waker::new(poll.registry(), THREADS)?;
         let mut keeper = Keeper::new(estate, config, Arc::new(move || drop(waker.wake())));

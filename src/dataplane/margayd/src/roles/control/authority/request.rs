@@ -28,7 +28,8 @@ impl CaRequest {
 
     /// An action that is not known here counts as a change.
     pub(super) fn is_change(&self) -> bool {
-        !["status", "export", "backup", "ledger_verify", "ledger_find", "ledger_export"].contains(&self.action())
+        let questions = ["status", "fleet_status", "export", "backup", "ledger_verify", "ledger_find", "ledger_export"];
+        !questions.contains(&self.action())
     }
 
     /// Sized first, because a buffer that grows leaves copies behind.
