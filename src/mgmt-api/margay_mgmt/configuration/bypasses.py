@@ -8,7 +8,7 @@ from margay_mgmt.access.guard import Caller
 from margay_mgmt.configuration import commits, history
 from margay_mgmt.configuration.documents import Tree, digest
 from margay_mgmt.configuration.schemas import BypassCommitted, BypassRequest, CommitRequest
-from margay_mgmt.configuration.service import COMPILE_SECONDS, normalised
+from margay_mgmt.configuration.service import COMPILE_SECONDS, for_this_node, normalised
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.daemon import Refused
 from margay_mgmt.core.problems import Problem
@@ -65,7 +65,7 @@ def _refuse_if_blocked(ctx: Context, document: Tree, request: BypassRequest) -> 
     # The document first: its errors name their setting, and those of the question do not.
     normalised(ctx, document=document)
     question = {"host": request.name.lstrip("."), "client": request.client}
-    answer = ctx.daemon.ask("explain", timeout=COMPILE_SECONDS, document=document, **question)
+    answer = ctx.daemon.ask("explain", timeout=COMPILE_SECONDS, document=for_this_node(ctx, document), **question)
     if answer["action"] == "block":
         detail = f"The rule {answer['rule']} blocks this name, and a quick bypass would not lift that. Edit the rule."
         raise Problem(409, "blocked", detail, field="name")

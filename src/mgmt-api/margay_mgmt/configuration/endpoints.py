@@ -185,7 +185,7 @@ def export_config(
 def import_config(
     caller: WritesConfig, file: Upload, db: Db, ctx: Ctx, if_match: IfMatch, response: Response
 ) -> DraftWithDocument:
-    document = service.normalised(ctx, text=documents.from_bytes(file.read()))
+    document = service.parsed(ctx, documents.from_bytes(file.read()))
     return _shown(drafts.replace(db, ctx, caller, if_match, "config.import", document), response)
 
 

@@ -1,8 +1,8 @@
-"""History, kept in step with the daemon, whose revision is the truth."""
+"""History, kept in step with the daemon, whose revision is the truth. In a fleet the newest revision is."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
@@ -38,6 +38,8 @@ class Head:
 
 def head(db: Session, ctx: Context) -> Head:
     """For readers, who wait for a writer only if history is behind."""
+    if ctx.in_fleet:
+        return _of_fleet(db) or lock(db, ctx)
     running, latest = service.running(ctx), _latest(db)
     if latest and _is_same(latest, running) and (latest.state == "pending") == (running.deadline is not None):
         return Head(running, latest)
@@ -49,7 +51,13 @@ def lock(db: Session, ctx: Context) -> Head:
     db.execute(select(func.pg_advisory_xact_lock(_LOCK)))
     db.flush()
     db.expire_all()
-    return reconcile(db, ctx)
+    return (_of_fleet(db) if ctx.in_fleet else None) or reconcile(db, ctx)
+
+
+def try_lock(db: Session) -> bool:
+    db.flush()
+    db.expire_all()
+    return bool(db.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))))
 
 
 def reconcile(db: Session, ctx: Context, reverted_by: Caller | None = None) -> Head:
@@ -81,6 +89,7 @@ def append(db: Session, ctx: Context, running: Running, latest: ConfigRevision |
         state="pending" if running.deadline else "applied",
         time=datetime.now(UTC),
         sensitive=[],
+        deadline=running.deadline + _clock_offset(db) if running.deadline else None,
     )
     _describe(revision, running, latest)
     db.add(revision)
@@ -121,6 +130,22 @@ def target(number: int) -> str:
 
 def _latest(db: Session) -> ConfigRevision | None:
     return next(iter(page(db, None, 1)), None)
+
+
+def _of_fleet(db: Session) -> Head | None:
+    """As a daemon would show it that had no settings of its own."""
+    latest = _latest(db)
+    if latest is None:
+        return None
+    deadline = (latest.deadline or latest.time) - _clock_offset(db) if latest.state == "pending" else None
+    running = Running(latest.document, latest.digest, latest.serial, latest.kind != "seed", None, deadline, None)
+    return Head(running, latest)
+
+
+def _clock_offset(db: Session) -> timedelta:
+    """How far the database's clock is ahead of this node's."""
+    theirs: datetime = db.execute(select(func.clock_timestamp())).scalar_one()
+    return theirs - datetime.now(UTC)
 
 
 def _is_same(revision: ConfigRevision, running: Running) -> bool:

@@ -25,6 +25,28 @@ class ConfigRevision(Base):
     author: Mapped[str | None]
     comment: Mapped[str]
     sensitive: Mapped[list[str]] = mapped_column(JSON)
+    # The rest is for a fleet. This is by the database's clock.
+    deadline: Mapped[datetime | None]
+    revert_asked: Mapped[bool | None]
+    # Made at a node that did not run the revision before, so `sensitive` may be incomplete.
+    unvetted: Mapped[bool | None]
+
+
+class NodeConfiguration(Base):
+    """What one node of a fleet has taken."""
+
+    __tablename__ = "node_configurations"
+
+    node: Mapped[str] = mapped_column(primary_key=True)
+    own: Mapped[dict[str, Any]]
+    applied_own: Mapped[dict[str, Any]]
+    # The last one that it took for good, and the digest of what its daemon then ran.
+    revision: Mapped[int | None] = mapped_column(BigInteger)
+    digest: Mapped[str | None]
+    has_drifted: Mapped[bool]
+    # One that waits to be confirmed, and its serial in this node's daemon.
+    trial_revision: Mapped[int | None] = mapped_column(BigInteger)
+    trial_serial: Mapped[int | None] = mapped_column(BigInteger)
 
 
 class ConfigDraft(Base):

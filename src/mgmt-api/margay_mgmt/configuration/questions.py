@@ -17,7 +17,7 @@ from margay_mgmt.configuration.schemas import (
     ReplayTransition,
     ReplayVerdict,
 )
-from margay_mgmt.configuration.service import COMPILE_SECONDS
+from margay_mgmt.configuration.service import COMPILE_SECONDS, for_this_node
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.problems import Problem
 from margay_mgmt.flows.recent import for_replay
@@ -28,7 +28,7 @@ MAX_TRANSITIONS = 100
 def explain(db: Session, ctx: Context, request: ExplainRequest) -> Explanation:
     question = request.model_dump(mode="json", exclude={"draft"}, exclude_none=True)
     if request.draft and (draft := drafts.read(db, ctx)).row:
-        question["document"] = draft.document
+        question["document"] = for_this_node(ctx, draft.document)
     return Explanation.model_validate(ctx.daemon.ask("explain", timeout=COMPILE_SECONDS, **question))
 
 
@@ -39,7 +39,8 @@ def replay(db: Session, ctx: Context, caller: Caller, request: ReplayRequest) ->
     since = request.since or datetime.now(UTC) - timedelta(days=1)
     flows = for_replay(db, since, request.flows)
     facts = [flow.facts for flow in flows]
-    changed = ctx.daemon.ask("replay", timeout=COMPILE_SECONDS, document=draft.document, flows=facts)["changed"]
+    document = for_this_node(ctx, draft.document)
+    changed = ctx.daemon.ask("replay", timeout=COMPILE_SECONDS, document=document, flows=facts)["changed"]
     changed.sort(key=lambda change: -flows[change["index"]].count)
     counts: Counter[tuple[str, str, str, str]] = Counter()
     for change in changed:

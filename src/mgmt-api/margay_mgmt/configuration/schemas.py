@@ -91,6 +91,7 @@ class Committed(BaseModel):
     warnings: list[str]
     sensitive: list[str]
     draft: DraftSummary
+    rollout: int | None = Field(None, description="In a fleet, the rollout that takes it to the other nodes.")
 
 
 class PendingChoice(Schema):

@@ -1,6 +1,9 @@
 """What the daemon has in force."""
 
+import json
 import time
+import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,11 +11,13 @@ from typing import Any
 
 from sqlalchemy import select
 
+from margay_mgmt.configuration import own_settings
 from margay_mgmt.configuration.documents import Tree, digest, sparse
 from margay_mgmt.configuration.label import Label
-from margay_mgmt.configuration.models import ConfigRevision
+from margay_mgmt.configuration.models import ConfigRevision, NodeConfiguration
 from margay_mgmt.core.context import Context
-from margay_mgmt.core.daemon import Unavailable
+from margay_mgmt.core.daemon import Refused, Unavailable
+from margay_mgmt.files import sharing
 
 CACHE_SECONDS = 1.0
 REFRESH_SECONDS = 3.0
@@ -89,9 +94,47 @@ def remember(ctx: Context, document: Tree, asked: float) -> None:
         _known[ctx.state] = asked, document
 
 
-def normalised(ctx: Context, **document_or_text: object) -> Tree:
+def normalised(ctx: Context, document: Tree) -> Tree:
     """Has the daemon read and validate a document, without compiling it."""
-    return sparse(ctx.daemon.ask("check", timeout=COMPILE_SECONDS, parse_only=True, **document_or_text)["document"])
+    checked: Tree = check(ctx, document, parse_only=True)["document"]
+    return checked
+
+
+def parsed(ctx: Context, text: str) -> Tree:
+    """The same for a file's text."""
+    try:
+        return sparse(ctx.daemon.ask("check", timeout=COMPILE_SECONDS, parse_only=True, text=text)["document"])
+    except Refused:
+        # A fleet's export may name paths of another node, for which this one has its own.
+        if ctx.in_fleet:
+            with suppress(ValueError, TypeError, RecursionError, Refused):
+                return normalised(ctx, json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text))
+        raise
+
+
+def check(ctx: Context, document: Tree, parse_only: bool = False) -> dict[str, Any]:
+    """The daemon's `warnings`, its `sensitive` findings, and the `document` as it reads it."""
+    own = own_of(ctx)
+    if not parse_only:
+        sharing.fetch(ctx, document)
+    local = own_settings.for_node(document, own)
+    checked = ctx.daemon.ask("check", timeout=COMPILE_SECONDS, document=local, parse_only=parse_only)
+    return checked | {"document": own_settings.for_fleet(sparse(checked["document"]), document, own)}
+
+
+def for_this_node(ctx: Context, document: Tree) -> Tree:
+    """A document of the fleet, for a question to this node's daemon."""
+    sharing.fetch(ctx, document)
+    return own_settings.for_node(document, own_of(ctx))
+
+
+def own_of(ctx: Context) -> Tree:
+    if not ctx.in_fleet:
+        return {}
+    with ctx.sessions() as db:
+        own: Tree | None = db.scalar(select(NodeConfiguration.own).filter_by(node=ctx.node))
+    # A node that has only just joined has no row yet.
+    return own_settings.differences(_last_recorded(ctx), running(ctx).document) if own is None else own
 
 
 def moment(unix_seconds: float) -> datetime:

@@ -13,7 +13,7 @@ class DecryptionChange(Schema):
 
 class Decryption(BaseModel):
     decrypting: bool
-    warning: str | None = Field(default=None, description="Set if a restart would undo the change.")
+    warning: str | None = Field(default=None, description="Set if a restart would undo the change, or if it waits.")
 
 
 class Suggestion(BaseModel):

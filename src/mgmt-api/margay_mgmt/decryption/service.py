@@ -12,7 +12,9 @@ from margay_mgmt.access.guard import Caller
 from margay_mgmt.audit.attempt import attempt
 from margay_mgmt.audit.service import record
 from margay_mgmt.core.context import Context
+from margay_mgmt.core.daemon import Unavailable
 from margay_mgmt.core.problems import Problem
+from margay_mgmt.decryption import fleet_switch
 from margay_mgmt.decryption.models import Dismissal
 from margay_mgmt.decryption.schemas import Decryption, DecryptionChange, Exemption, Suggestion
 from margay_mgmt.flows.veil import Veil
@@ -25,7 +27,15 @@ def switch(db: Session, ctx: Context, caller: Caller, change: DecryptionChange) 
         raise Problem(403, "forbidden", "Only an administrator resumes decryption: plaintext flows again.")
     verb = "resume" if change.decrypting else "stop"
     with attempt(db, caller, f"decryption.{verb}", comment=change.comment):
-        return Decryption.model_validate(ctx.daemon.ask(f"{verb}_decrypting"))
+        if ctx.in_fleet:
+            fleet_switch.order(db, change.decrypting)
+        try:
+            return Decryption.model_validate(ctx.daemon.ask(f"{verb}_decrypting"))
+        except Unavailable as silence:
+            if not ctx.in_fleet:
+                raise
+            warning = f"The other nodes follow now, and this one when it can. {silence.detail}"
+            return Decryption(decrypting=change.decrypting, warning=warning)
 
 
 def suggestions(db: Session, ctx: Context, caller: Caller, dismissed: bool) -> list[Suggestion]:

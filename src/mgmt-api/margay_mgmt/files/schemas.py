@@ -5,6 +5,7 @@ from fastapi import Path
 from pydantic import BaseModel, Field
 
 FileKind = Literal["list", "certificates", "key", "password"]
+READABLE = ("list", "certificates")
 Sha256 = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
 

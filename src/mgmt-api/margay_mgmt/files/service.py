@@ -1,7 +1,6 @@
 """Uploads. The daemon keeps them by their SHA-256; the database says what each one is."""
 
 import json
-import re
 import secrets
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -18,14 +17,15 @@ from margay_mgmt.core.context import Context
 from margay_mgmt.core.daemon import Refused, Stored
 from margay_mgmt.core.limits import MIB
 from margay_mgmt.core.problems import Problem
+from margay_mgmt.files import schemas, sharing
 from margay_mgmt.files.download import chunks
-from margay_mgmt.files.models import FileRow
+from margay_mgmt.files.models import FileRow, SharedFile
 from margay_mgmt.files.schemas import FileKind, StoredFile
 from margay_mgmt.trust import certificates
 
-REFERENCE = re.compile("stored:[0-9a-f]{64}")
+REFERENCE = sharing.REFERENCE
 MAX_BYTES = {"list": 256 * MIB, "certificates": certificates.MAX_BYTES, "key": MIB, "password": 4096}
-READABLE = ("list", "certificates")
+READABLE = schemas.READABLE
 # Time to name an upload in the draft.
 GRACE = timedelta(days=1)
 _LOCK = int.from_bytes(b"files")
@@ -46,17 +46,29 @@ def upload(db: Session, ctx: Context, caller: Caller, kind: FileKind, name: str,
 def put(db: Session, ctx: Context, by: str | None, kind: str, name: str, content: Iterable[bytes]) -> Stored:
     hold(db)
     stored = ctx.daemon.put_file(content)
-    latest = {"name": name, "uploaded_by": by, "uploaded_at": datetime.now(UTC)}
-    row = insert(FileRow).values(node=ctx.node, reference=stored.reference, kind=kind, **latest)
+    describe_as(db, ctx, stored.reference, kind, name, by, datetime.now(UTC))
+    if ctx.in_fleet:
+        row = db.get_one(FileRow, (ctx.node, stored.reference), populate_existing=True)
+        row.kind = sharing.publish(db, ctx, row)
+    return stored
+
+
+def describe_as(db: Session, ctx: Context, reference: str, kind: str, name: str, by: str | None, at: datetime) -> None:
+    latest = {"name": name, "uploaded_by": by, "uploaded_at": at}
+    row = insert(FileRow).values(node=ctx.node, reference=reference, kind=kind, **latest)
     # Once a secret, always a secret.
     known_kind = func.coalesce(func.nullif(FileRow.kind, "unknown"), kind) if kind in READABLE else kind
     db.execute(row.on_conflict_do_update(index_elements=["node", "reference"], set_=latest | {"kind": known_kind}))
-    return stored
 
 
 def hold(db: Session) -> None:
     """No file is dropped until this transaction ends."""
     db.execute(select(func.pg_advisory_xact_lock_shared(_LOCK)))
+
+
+def try_lock(db: Session) -> bool:
+    """Unless somebody holds the files, nobody can until this transaction ends."""
+    return bool(db.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))))
 
 
 def listing(db: Session, ctx: Context) -> list[StoredFile]:
@@ -70,7 +82,9 @@ def rows(db: Session, ctx: Context) -> dict[str, FileRow]:
 
 
 def kind_of(db: Session, ctx: Context, reference: str) -> str | None:
-    return db.scalar(select(FileRow.kind).filter_by(node=ctx.node, reference=reference))
+    shared = select(SharedFile.kind).filter_by(reference=reference, dropped_at=None)
+    kind: str | None = db.scalar(shared) if ctx.in_fleet else None
+    return kind or db.scalar(select(FileRow.kind).filter_by(node=ctx.node, reference=reference))
 
 
 def content(db: Session, ctx: Context, reference: str) -> Iterator[bytes]:
@@ -79,11 +93,12 @@ def content(db: Session, ctx: Context, reference: str) -> Iterator[bytes]:
         raise Problem(404, "not_found", "There is no such file.")
     if kind not in READABLE:
         raise Problem(403, "secret", "This file may hold a secret, so it cannot be read back.")
+    sharing.fetch(ctx, reference)
     return ctx.daemon.get_file(reference)
 
 
 def named_in(document: object) -> set[str]:
-    return set(REFERENCE.findall(json.dumps(document)))
+    return sharing.named_in(document)
 
 
 def named_in_history(db: Session) -> set[str]:
@@ -97,9 +112,10 @@ def named_in_history(db: Session) -> set[str]:
 
 def drop_unnamed(ctx: Context) -> None:
     with ctx.sessions.begin() as db:
-        if not db.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))):
+        if not try_lock(db):
             return
         now, known, wanted = datetime.now(UTC), rows(db, ctx), named_in_history(db)
+        wanted.update(db.scalars(select(SharedFile.reference).filter_by(dropped_at=None)))
         for file in ctx.daemon.ask("files")["files"]:
             reference = file["reference"]
             row = known.pop(reference, None)
@@ -117,6 +133,7 @@ def remove(db: Session, ctx: Context, caller: Caller, reference: str) -> None:
         raise Problem(404, "not_found", "There is no such file.")
     if reference in named_in_history(db) or not _drop(db, ctx, row, caller):
         raise Problem(409, "in_use", "The draft or a kept revision names this file.")
+    sharing.withdraw(db, reference)
 
 
 def _drop(db: Session, ctx: Context, row: FileRow, caller: Caller | None = None) -> bool:
