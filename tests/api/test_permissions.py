@@ -28,7 +28,7 @@ anonymous     GET              /health
 anonymous     GET POST         /setup
 anonymous     POST             /session
 anonymous     GET              /session/oidc/start /session/oidc/callback
-anonymous     POST             /setup/restore
+anonymous     POST             /setup/restore /fleet/enrolments
 anonymous     GET              /public/ca /public/ca/{sha256}/{format} /public/trust-check
 
 signed-in     GET DELETE       /session
@@ -41,12 +41,16 @@ signed-in     DELETE           /tokens/{token_id}
 
 status:read   GET              /status /counters /metrics /reasons /alarms /alarms/history /ports /bridge
 status:read   GET              /ca /ca/{id} /ca/{id}/export /decryption /status/outputs /status/balancer
-status:read   GET              /system /system/certificate /firmware
+status:read   GET              /fleet/rollouts /fleet/rollouts/{id}
+status:read   GET              /fleet/ca /fleet/ca/{id}/export /fleet/ca/{id}/requests/{node}
+status:read   GET              /system /system/certificate /firmware /fleet
+status:read   GET              /cluster
 
 config:read   GET              /config /config/status /config/export /config/draft /config/draft/diff
 config:read   GET              /config/revisions /config/revisions/{number} /config/revisions/{number}/diff
 config:read   GET              /rules /rules/{name} /tests /system/settings
 config:read   POST             /config/draft/check /explain
+config:read   GET              /fleet/nodes/{name}/settings
 config:read   GET              /destinations /destinations/{id}
 config:read   GET              /files /files/{sha256} /trust
 config:read   GET              /lists /lists/{name} /lists/{name}/entries /lists/{name}/text
@@ -57,6 +61,8 @@ config:write  PUT PATCH DELETE /config/draft
 config:write  PUT              /config/import
 config:write  POST             /config/commit /config/confirm /config/revert /config/revisions/{number}/rollback
 config:write  POST             /rules /rules/{name}/move /tests /bypasses /self-test
+config:write  POST             /cluster/drain /cluster/rejoin
+config:write  POST             /fleet/rollouts/{id}/retry /fleet/rollouts/{id}/cancel
 config:write  PUT DELETE       /rules/{name} /tests/{position}
 config:write  PUT              /decryption /lists/{name}
 config:write  POST             /files /lists/preview /lists/{name}/refresh /trust/preview /trust/{which}
@@ -83,6 +89,7 @@ audit:read    GET              /audit /audit/verify
 feed:read     GET              /feeds/{feed}
 
 admin         GET POST         /users
+admin         POST             /fleet /fleet/tokens /fleet/join /fleet/nodes/{name}/revoke
 admin         GET PATCH DELETE /users/{name}
 admin         GET PUT          /settings/oidc
 admin         PUT              /settings/log
@@ -96,11 +103,14 @@ admin         POST             /backups/restore /backups/{name}/restore
 admin         GET PUT          /settings/backup
 admin         POST             /ca/generate /ca/csr /ca/import /ca/rollback /ca/unlock /ca/backup /ca/restore
 admin         POST             /ca/{id}/canary /ca/{id}/activate /ca/{id}/retire /ca/ledger/trim
+admin         POST             /fleet/ca/generate /fleet/ca/external
+admin         POST             /fleet/ca/{id}/answers /fleet/ca/{id}/activate /fleet/ca/{id}/retire
 admin         PUT              /ca/passphrase
 admin         GET              /ca/ledger/export
 admin         DELETE           /ca/{id} /system/certificate /system/notices/{kind}
 admin         PUT              /system/settings /system/certificate /firmware
 admin         POST             /system/settings/confirm /system/reboot /system/power-off /firmware/rollback
+admin         PUT              /fleet/firmware /fleet/nodes/{name}/settings
 """
 EXPECTED = {
     (method, path): scope

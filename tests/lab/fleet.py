@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import psycopg
 
-from lab.process import free_port, wait_for
-from lab.stack import START_DEADLINE, Stack
+from lab.daemon import MARGAYD
+from lab.process import Background, free_port, wait_for
+from lab.stack import START_DEADLINE, ApplianceStack, Stack
 from margay_mgmt.stack import certificate
+from margay_mgmt.stack.ownership import API_ACCOUNT
 from margay_mgmt.stack.postgres import Cluster
 
 OWNER, OWNER_PASSWORD = "site_admin", "a password of the site's"
@@ -30,7 +32,7 @@ class ExternalPostgres:
         for file in identity:
             os.chown(file, self._data.stat().st_uid, -1)
         self.ca = identity[0].read_text()
-        self._refused = set()
+        self._refused, self._admitted = set(), "all"
         self._write_rules()
         self.start()
         self.sql(psycopg.sql.SQL(f"CREATE ROLE {OWNER} LOGIN CREATEROLE PASSWORD {{}}").format(OWNER_PASSWORD))
@@ -77,20 +79,30 @@ class ExternalPostgres:
             os.close(folder)
 
     @contextlib.contextmanager
-    def refusing(self, role):
-        """Ends the role's connections, and takes no new ones. `all` is every role."""
+    def refusing(self, role, hang_up=True):
+        """Takes no new connections from the role, and by default ends those that it has."""
 
         def is_gone():
-            theirs = "FROM pg_stat_activity WHERE client_addr IS NOT NULL AND %s IN (usename, 'all')"
+            theirs = "FROM pg_stat_activity WHERE usename = %s"
             return not self.sql(f"SELECT pg_terminate_backend(pid) {theirs}", role)
 
         self._refused.add(role)
         self._reload_rules()
         try:
-            wait_for(is_gone, f"the connections of {role} to end")
+            wait_for(lambda: not hang_up or is_gone(), f"the connections of {role} to end")
             yield
         finally:
             self._refused.remove(role)
+            self._reload_rules()
+
+    @contextlib.contextmanager
+    def admitting_only(self, role):
+        self._admitted = role
+        self._reload_rules()
+        try:
+            yield
+        finally:
+            self._admitted = "all"
             self._reload_rules()
 
     def _reload_rules(self):
@@ -101,13 +113,30 @@ class ExternalPostgres:
 
     def _write_rules(self):
         refusals = [f"host all {role} all reject" for role in self._refused]
-        rules = ["local all margay trust", *refusals, "hostssl all all all scram-sha-256"]
+        rules = ["local all margay trust", *refusals, f"hostssl all {self._admitted} all scram-sha-256"]
         (self._data / "pg_hba.conf").write_text("\n".join(rules) + "\n")
 
     def _answers(self):
         assert self.process.poll() is None, self._log.read_text()
         with contextlib.suppress(psycopg.OperationalError):
             return self.sql("SELECT 1")
+
+
+class ApplianceNode(ApplianceStack):
+    """An API that is not root, and a daemon beside it."""
+
+    def __init__(self, folder, *arguments, **options):
+        super().__init__(folder, *arguments, **options)
+        flags = ["--config", self.config_file, "--state", self.state, "--control-group", API_ACCOUNT.gid]
+        self._daemon = Background([MARGAYD, *flags], self.folder / "margayd.log")
+
+    def wait_ready(self):
+        self._daemon.wait_output("margayd: ready")
+        return super().wait_ready()
+
+    def stop(self, *arguments):
+        self._daemon.stop()
+        return super().stop(*arguments)
 
 
 class Fleet:
@@ -135,8 +164,8 @@ class Fleet:
         assert reply.is_success, reply.text
         return reply.json()["token"]
 
-    def join(self, node):
-        joining = {"token": self.token(), "name": node.name, "url": node.url, "discard_flow_log": True}
+    def join(self, node, token=None):
+        joining = {"token": token or self.token(), "name": node.name, "url": node.url, "discard_flow_log": True}
         reply = node.signed_in().post("/fleet/join", json=joining)
         assert reply.is_success, reply.text
         self._add(node)
@@ -155,10 +184,12 @@ class Fleet:
         self.nodes[self.nodes.index(node)] = again
         return again
 
-    def cut_off(self, node):
+    def cut_off(self, node, hang_up=True):
         """For the length of a `with` block, the database refuses this node."""
-        [(role,)] = self.sql("SELECT role FROM fleet_nodes WHERE name = %s", node.name)
-        return self.postgres.refusing(role)
+        return self.postgres.refusing(self.role_of(node), hang_up)
+
+    def role_of(self, node):
+        return self.sql("SELECT role FROM fleet_nodes WHERE name = %s", node.name)[0][0]
 
     def sql(self, statement, *values):
         return self.postgres.sql(statement, *values, database=self.database["name"])
@@ -172,12 +203,17 @@ class Fleet:
 
 
 @contextlib.contextmanager
+def open_empty_fleet(folder, start):
+    with contextlib.ExitStack() as cleanup:
+        postgres = cleanup.enter_context(contextlib.closing(ExternalPostgres(folder / "external")))
+        yield Fleet(cleanup.enter_context, folder, start, postgres)
+
+
+@contextlib.contextmanager
 def open_fleet(folder, count=3, config=None, *, start=None, **options):
     """`config` and `options` are those of `Stack`, for each node; or `start(folder, listen=…)` makes each stack."""
     start = start or (lambda place, listen: Stack(place, config, listen=listen, **options))
-    with contextlib.ExitStack() as cleanup:
-        postgres = cleanup.enter_context(contextlib.closing(ExternalPostgres(folder / "external")))
-        fleet = Fleet(cleanup.enter_context, folder, start, postgres)
+    with open_empty_fleet(folder, start) as fleet:
         launched = [fleet.launch(f"node{number + 1}") for number in range(count)]
         for node in launched:
             (fleet.join if fleet.nodes else fleet.found)(node.wait_ready())

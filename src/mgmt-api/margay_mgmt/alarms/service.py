@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import delete, func, select, text
+from sqlalchemy import Select, delete, func, select, text
 from sqlalchemy.orm import Session
 
 from margay_mgmt.alarms.models import Alarm, AlarmChange
@@ -16,7 +16,7 @@ KEPT_CHANGES = 100_000
 
 def raise_alarm(db: Session, ctx: Context, kind: str, detail: str) -> None:
     """Raising one that is up counts an occurrence, and adds nothing to the history."""
-    _lock(db)
+    lock(db)
     now = datetime.now(UTC)
     alarm = db.get(Alarm, (ctx.node, "management", kind), populate_existing=True)
     if alarm:
@@ -30,8 +30,17 @@ def clear_alarm(db: Session, ctx: Context, kind: str) -> None:
     """Cheap if the alarm is not up."""
     find = select(Alarm).filter_by(node=ctx.node, source="management", kind=kind)
     if db.scalar(find):
-        _lock(db)
+        lock(db)
         if alarm := db.scalar(find):
+            _clear(db, alarm)
+
+
+def clear_all_of(db: Session, nodes: Select[tuple[str]]) -> None:
+    """For nodes that never will themselves."""
+    find = select(Alarm).where(Alarm.node.in_(nodes))
+    if db.scalar(find.limit(1)):
+        lock(db)
+        for alarm in db.scalars(find).all():
             _clear(db, alarm)
 
 
@@ -39,7 +48,7 @@ def mirror(db: Session, ctx: Context, reported: list[dict[str, Any]]) -> None:
     """Makes the stored alarms of the daemon equal to those that it reported."""
     stored = {alarm.kind: alarm for alarm in db.scalars(select(Alarm).filter_by(node=ctx.node, source="daemon"))}
     if stored or reported:
-        _lock(db)
+        lock(db)
     for entry in reported:
         new, old = from_daemon(ctx, entry), stored.pop(entry["kind"], None)
         if old and old.first == new.first:
@@ -87,7 +96,7 @@ def trim_history(db: Session) -> None:
     db.execute(delete(AlarmChange).where(AlarmChange.position <= newest - KEPT_CHANGES))
 
 
-def _lock(db: Session) -> None:
+def lock(db: Session) -> None:
     """Writers take turns, so that positions rise in the order of commits."""
     db.execute(text("SELECT pg_advisory_xact_lock(hashtext('alarms'))"))
 

@@ -17,6 +17,8 @@ def prune(ctx: Context) -> None:
     size = func.octet_length(AuditEntry.detail) + func.octet_length(AuditEntry.target)
     newest_first = AuditEntry.position.desc()
     with ctx.sessions.begin() as db:
+        if not db.scalar(select(func.pg_try_advisory_xact_lock(func.hashtext(PRUNED)))):
+            return  # another node is at it
         entries, total = db.execute(select(func.count(), func.coalesce(func.sum(size), 0))).one()
         if entries <= MOST_ENTRIES and total <= MOST_BYTES:
             return

@@ -12,6 +12,10 @@ from margay_mgmt.core.problems import Problem
 def back_up_if_due(ctx: Context) -> None:
     with ctx.sessions() as db:
         stored, due = options.load(db, StoredSchedule), service.schedule(db, ctx).next_at
+        if due is None:
+            # Another node may have switched the schedule off.
+            clear_alarm(db, ctx, service.ALARM)
+            db.commit()
         if due is None or due > datetime.now(UTC) or stored.sealed_passphrase is None:
             return
         try:

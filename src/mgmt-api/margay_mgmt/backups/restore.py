@@ -21,6 +21,7 @@ from margay_mgmt.core import options
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.paths import write_whole
 from margay_mgmt.core.problems import Problem
+from margay_mgmt.fleet.nodes import require_lone
 from margay_mgmt.flows.privacy import RESTORED_KEY
 
 # Longer than the signer may take over the CAs.
@@ -30,6 +31,7 @@ TRIAL_SECONDS = 300
 def restore(
     db: Session, ctx: Context, caller: Caller, source: BinaryIO, passphrase: str, choices: RestoreChoices
 ) -> Restored:
+    require_lone(ctx, "A backup cannot be restored onto a node of a fleet. Restore it onto a box that is in none.")
     with (
         attempt(db, caller, "backup.restore", **choices.model_dump(include=set(RestoreChoices.model_fields))),
         service.turn(db),

@@ -29,7 +29,6 @@ MANIFEST = "manifest.json"
 NAME = re.compile(r"^margay-([0-9]{8}T[0-9]{6}\.[0-9]{3}Z)(-scheduled)?(-logs)?\.backup$")
 KEPT_ON_DEMAND = 10
 ALARM = "backup_failed"
-_LOCK = int.from_bytes(b"backup")
 
 
 def create(db: Session, ctx: Context, caller: Caller | None, passphrase: str, with_logs: bool) -> BackupMade:
@@ -59,8 +58,8 @@ def create(db: Session, ctx: Context, caller: Caller | None, passphrase: str, wi
 
 @contextmanager
 def turn(db: Session) -> Iterator[None]:
-    """One backup or restore at a time, until the transaction ends."""
-    if not db.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))):
+    """One backup or restore at a time on each node, until the transaction ends."""
+    if not db.scalar(select(func.pg_try_advisory_xact_lock(func.hashtext(f"backup {db.info['node']}")))):
         raise Problem(409, "busy", "Another backup or restore is under way.")
     allow_long_statements(db)
     try:

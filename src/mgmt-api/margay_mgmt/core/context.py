@@ -39,6 +39,8 @@ class Context:
     vault: Vault
     # In a fleet, where `engine` and `vault` are the fleet's: the same node on its private database.
     own: "Context | None" = None
+    # Of the cluster's agent, where it runs alone.
+    cluster_socket: Path | None = None
 
     @property
     def in_fleet(self) -> bool:
@@ -50,9 +52,14 @@ class Context:
         return self.own or self
 
 
-def open_context(state: Path | None = None, engine: Engine | None = None, system_socket: Path | None = None) -> Context:
+def open_context(
+    state: Path | None = None,
+    engine: Engine | None = None,
+    system_socket: Path | None = None,
+    cluster_socket: Path | None = None,
+) -> Context:
     """On the fleet's database if the box is in one. Nothing is connected to yet."""
-    own = open_own_context(state, engine, system_socket)
+    own = open_own_context(state, engine, system_socket, cluster_socket)
     member = membership.read(own.folder)
     return as_member(own, member) if member else own
 
@@ -70,7 +77,10 @@ def as_member(own: Context, member: membership.Membership) -> Context:
 
 
 def open_own_context(
-    state: Path | None = None, engine: Engine | None = None, system_socket: Path | None = None
+    state: Path | None = None,
+    engine: Engine | None = None,
+    system_socket: Path | None = None,
+    cluster_socket: Path | None = None,
 ) -> Context:
     """By default for the folder in $MARGAY_STATE, or else ./var, and the database that the launcher runs there."""
     state = (state or Path(os.environ.get("MARGAY_STATE", "var"))).absolute()
@@ -87,6 +97,7 @@ def open_own_context(
         sessions=_sessions(engine, node),
         daemon=Daemon(state),
         system_socket=system_socket,
+        cluster_socket=cluster_socket,
         vault=Vault.from_file(folder / "secret.key"),
     )
 

@@ -31,6 +31,12 @@ def speaks_for_all(db: Session, ctx: Context) -> bool:
     return not ctx.in_fleet or up(db)[:1] == [ctx.node]
 
 
+def require_free_name(db: Session, name: str) -> None:
+    """A revoked node's name stays taken, because logs and certificates have it."""
+    if db.scalar(select(FleetNode.name).where(func.lower(FleetNode.name) == name.lower())):
+        raise Problem(409, "name_taken", f"The fleet has, or had, a node named {name}. Choose another name.", "name")
+
+
 def require_fleet(ctx: Context) -> None:
     if not ctx.in_fleet:
         raise Problem(409, "not_in_fleet", "This box is in no fleet. Found one, or join one.")

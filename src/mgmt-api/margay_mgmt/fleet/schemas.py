@@ -22,7 +22,7 @@ def _host(text: str) -> str:
     return text
 
 
-def _url(text: str) -> str:
+def node_url(text: str) -> str:
     text = text.strip().removesuffix("/")
     parts = urlsplit(text)
     if text != f"https://{parts.netloc}" or "@" in text or not parts.hostname or parts.port == 0:
@@ -39,7 +39,7 @@ def _is_loopback(host: str) -> bool:
 
 
 NodeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
-NodeUrl = Annotated[str, StringConstraints(max_length=300), AfterValidator(_url)]
+NodeUrl = Annotated[str, StringConstraints(max_length=300), AfterValidator(node_url)]
 Identifier = Annotated[str, StringConstraints(min_length=1, max_length=63)]
 NodeState = Literal["up", "unreachable", "revoked"]
 
@@ -81,6 +81,7 @@ class FleetFounding(Schema):
 
 class NewJoinToken(Schema):
     expires_minutes: int = Field(60, ge=1, le=1440)
+    url: NodeUrl | None = Field(None, description="Where the new node reaches this one, if not at its usual `url`.")
 
 
 class IssuedJoinToken(Reply):

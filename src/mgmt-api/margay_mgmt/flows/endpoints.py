@@ -128,8 +128,8 @@ def list_flow_fields(_: ReadsFlows) -> schemas.FilterFields:
 
 
 @router.get("/flows/usage", summary="The log's size, reach and gaps")
-def get_log_usage(_: ReadsFlows, db: Db) -> schemas.LogUsage:
-    return service.usage(db)
+def get_log_usage(_: ReadsFlows, db: Db, ctx: Ctx) -> schemas.LogUsage:
+    return service.usage(db, ctx)
 
 
 @router.post("/flows/erase", summary="Erase all flows of one client")

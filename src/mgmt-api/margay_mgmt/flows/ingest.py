@@ -3,18 +3,18 @@
 import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, cast
+from typing import Any
 
 import psycopg
-from sqlalchemy import Row, select
+from sqlalchemy import Row
 from sqlalchemy.orm import Session
 
 from margay_mgmt.alarms.service import raise_alarm
 from margay_mgmt.core import options
 from margay_mgmt.core.context import Context
+from margay_mgmt.core.db import driver
 from margay_mgmt.flows import layout, rollups, splitting
 from margay_mgmt.flows.dictionaries import UNUSABLE, Dictionaries
-from margay_mgmt.flows.models import state
 from margay_mgmt.flows.privacy import Screen
 from margay_mgmt.flows.reading import Reader, Reading
 from margay_mgmt.flows.schemas import LogSettings
@@ -41,7 +41,7 @@ class Intake:
     def step(self, ctx: Context) -> bool:
         """Stores one batch. Returns whether more is waiting."""
         with ctx.sessions() as db:
-            spool_id, sequence = db.execute(select(state.c.spool_id, state.c.sequence)).first() or ("", 0)
+            spool_id, sequence = layout.spool_place(db, ctx)
             screen = Screen(db, ctx, options.load(db, LogSettings))
         batch = self._reader.read(ctx.state, spool_id, sequence, BATCH_EVENTS, screen)
         if batch.events:
@@ -49,7 +49,7 @@ class Intake:
                 before = layout.lock(db)
                 settings = options.load(db, LogSettings)
                 # An erasure or a new setting may have come while the batch was read.
-                moved = (before.spool_id, before.sequence) != (spool_id, sequence)
+                moved = layout.spool_place(db, ctx) != (spool_id, sequence)
                 if moved or not screen.is_like(Screen(db, ctx, settings)):
                     return True
                 position = self._take(db, ctx, before, batch, settings)
@@ -70,11 +70,11 @@ class Intake:
         if batch.keys:
             count = len(batch.keys.texts)
             run = layout.Run(rollups.open_span(db, settings), position + 1, position + count)
-            cursor = cast("psycopg.Connection[Any]", db.connection().connection.driver_connection).cursor()
+            cursor = driver(db.connection()).cursor()
             unreadable += count - _copy(cursor, self._rows(cursor, run, batch.keys))
             rollups.add(db, run)
             position += count
-        layout.note(db, node=ctx.node, spool_id=batch.spool_id, sequence=batch.last, position=position)
+        layout.advance(db, ctx, batch.spool_id, batch.last, position)
         if lost or unreadable:
             counts = {"lost": before.lost + lost, "unreadable": before.unreadable + unreadable}
             layout.note(db, last_loss=datetime.now(UTC), **counts)

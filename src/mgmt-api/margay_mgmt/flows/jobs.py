@@ -16,7 +16,7 @@ _intakes: WeakKeyDictionary[Context, Intake] = WeakKeyDictionary()
 
 
 def _ingest(ctx: Context) -> bool:
-    if ctx.system_socket and _is_full(ctx):
+    if ctx.system_socket and not ctx.in_fleet and _is_full(ctx):
         return False
     if ctx not in _intakes:
         _intakes[ctx] = Intake()

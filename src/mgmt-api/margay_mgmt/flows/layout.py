@@ -8,6 +8,8 @@ from sqlalchemy import Row, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.orm import Session
 
+from margay_mgmt.core.context import Context
+from margay_mgmt.fleet.models import SpoolPlace
 from margay_mgmt.flows.models import blocks, state
 
 WRITER_LOCK = int.from_bytes(b"flow-log") >> 1
@@ -45,6 +47,21 @@ def lock(db: Session) -> Row[Any]:
 
 def note(db: Session, **values: Any) -> None:
     db.execute(update(state).values(**values))
+
+
+def spool_place(db: Session, ctx: Context) -> tuple[str, int]:
+    """The id of this node's spool, and the number of the last event that the log has taken from it."""
+    place = select(state.c.spool_id, state.c.sequence)
+    if ctx.in_fleet:
+        place = select(SpoolPlace.spool_id, SpoolPlace.sequence).filter_by(node=ctx.node)
+    spool_id, sequence = db.execute(place).first() or ("", 0)
+    return spool_id, sequence
+
+
+def advance(db: Session, ctx: Context, spool_id: str, sequence: int, position: int) -> None:
+    note(db, node=ctx.node, spool_id=spool_id, sequence=sequence, position=position)
+    if ctx.in_fleet:
+        db.merge(SpoolPlace(node=ctx.node, spool_id=spool_id, sequence=sequence))
 
 
 def newest(db: Session) -> int:

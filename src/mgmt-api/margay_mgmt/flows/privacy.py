@@ -16,7 +16,7 @@ from margay_mgmt.flows.schemas import LogSettings
 
 # A pseudonym is an address, so that a SIEM still takes it as `source.ip`. No host has one of these (RFC 6666).
 PSEUDONYMS = IPv6Network("100::/64")
-# A restore leaves the key of the backup's box in this file, so that each client keeps its pseudonym.
+# A restore or a join leaves the other box's key in this file, so that each client keeps its pseudonym.
 RESTORED_KEY = "pseudonyms.key"
 
 
@@ -36,6 +36,8 @@ class Screen:
 
     def __init__(self, db: Session, ctx: Context, settings: LogSettings) -> None:
         self._key = pseudonym_key(ctx)
+        # The nodes of a fleet share a configuration, and may share a host name.
+        self._node = ctx.node if ctx.in_fleet else None
         self._hides_names = settings.omit_bypassed_names
         self._hides_clients = settings.pseudonymise_clients
         self._erased: dict[str, datetime] = {row.pseudonym: row.time for row in db.execute(select(erasures))}
@@ -50,6 +52,8 @@ class Screen:
         return time is not None and datetime.fromisoformat(event["event"]["start"]) <= time
 
     def conceal(self, event: Event) -> None:
+        if self._node:
+            event.setdefault("observer", {})["name"] = self._node
         if self._hides_names and event["event"]["action"] == "bypass":
             _drop_names(event)
         if self._hides_clients:

@@ -52,16 +52,16 @@ def end_flow(ctx: Context, flow_id: str) -> None:
         raise
 
 
-def usage(db: Session) -> LogUsage:
+def usage(db: Session, ctx: Context) -> LogUsage:
     oldest, newest = db.execute(select(func.min(blocks.c.oldest), func.max(blocks.c.newest))).one()
-    counts = select(state.c.sequence, state.c.lost, state.c.unreadable)
-    sequence, lost, unreadable = db.execute(counts).first() or (0, 0, 0)
+    counts = select(state.c.lost, state.c.unreadable)
+    lost, unreadable = db.execute(counts).first() or (0, 0)
     return LogUsage(
         bytes=retention.size(db)[0],
         partitions=db.scalar(select(func.count()).select_from(spans)) or 0,
         oldest=oldest,
         newest=newest,
-        sequence=sequence,
+        sequence=layout.spool_place(db, ctx)[1],
         lost=lost,
         unreadable=unreadable,
     )

@@ -9,15 +9,17 @@ FOLDER = Path(__file__).parent
 
 def migrate(engine: Engine) -> None:
     """Brings the database up to date in one transaction. One that a later release has migrated is left as it is."""
+    with engine.begin() as connection:
+        migrate_within(connection)
+
+
+def migrate_within(connection: Connection) -> None:
     # Each file's name starts with its revision, so that most starts need not import Alembic.
     *earlier, _ = sorted(file.name.partition("_")[0] for file in FOLDER.glob("versions/[0-9]*.py"))
-    with engine.begin() as connection:
-        if _revision(connection) not in (None, *earlier):
-            return
-        # The nodes of a fleet take turns.
-        connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('margay.migrations'))"))
-        if _revision(connection) in (None, *earlier):
-            _upgrade(connection)
+    # The nodes of a fleet take turns.
+    connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('margay.migrations'))"))
+    if _revision(connection) in (None, *earlier):
+        _upgrade(connection)
 
 
 def _revision(connection: Connection) -> str | None:

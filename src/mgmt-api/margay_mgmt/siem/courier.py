@@ -60,6 +60,10 @@ class Courier:
                 db.execute(update(CursorRow).filter_by(destination_id=self._id, feed=feed).values(settled=position))
         self._unsettled.clear()
 
+    def stand_by(self) -> None:
+        """Another node of the fleet delivers now, from what is settled."""
+        self._unsettled.clear()
+
     def close(self) -> None:
         """What is not settled will be sent again."""
         self._sender.close()
@@ -111,7 +115,7 @@ def open_sender(ctx: Context, row: DestinationRow) -> Sender:
     settings = Settings.model_validate(row.settings)
     secret, key = (sealed and ctx.vault.open(sealed) for sealed in (row.sealed_secret, row.sealed_key))
     context = tls.client_context(settings.ca, settings.client_certificate, key)
-    return _SENDERS[settings.kind](Target(settings, secret, context, ctx.node))
+    return _SENDERS[settings.kind](Target(settings, secret, context, ctx.node, ctx.in_fleet))
 
 
 def error_text(sender: Sender, text: str) -> str:

@@ -9,6 +9,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from margay_mgmt.alarms.service import clear_alarm, raise_alarm
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.jobs import Job
+from margay_mgmt.core.lease import Lease
+from margay_mgmt.fleet.nodes import speaks_for_all
 from margay_mgmt.siem import service
 from margay_mgmt.siem.courier import Courier, note_failure
 from margay_mgmt.siem.models import DestinationRow
@@ -17,6 +19,7 @@ from margay_mgmt.siem.sender import Undelivered
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
+_STANDBY_SECONDS = 2.0
 _LONGEST_PAUSE_SECONDS = 15.0
 # A receiver that restarts is no cause for alarm.
 _FAILING_BEFORE_ALARM = timedelta(seconds=60)
@@ -28,6 +31,7 @@ class _Route(threading.Thread):
         super().__init__(name=f"siem-{row.id}", daemon=True)
         self.ctx, self.row = ctx, row
         self.stopping = threading.Event()
+        self._lease = Lease(ctx, f"destination {row.id}")
 
     def run(self) -> None:
         try:
@@ -37,6 +41,7 @@ class _Route(threading.Thread):
                 courier.settle()
             finally:
                 courier.close()
+                self._lease.release()
         except (Undelivered, SQLAlchemyError) as error:
             log.warning("destination %d stopped unsettled: %s", self.row.id, type(error).__name__)
         except Exception as error:
@@ -48,8 +53,14 @@ class _Route(threading.Thread):
         pause = 0.0
         while not self.stopping.wait(pause):
             try:
-                pause = 0.0 if courier.step() else _IDLE_SECONDS
-            except (Undelivered, SQLAlchemyError):
+                if self._lease.hold():
+                    pause = 0.0 if courier.step() else _IDLE_SECONDS
+                else:
+                    courier.stand_by()
+                    pause = _STANDBY_SECONDS
+            except (Undelivered, SQLAlchemyError) as error:
+                if isinstance(error, Undelivered):
+                    self._lease.release()  # another node may have a way there
                 pause = min(max(pause * 2, 1.0), _LONGEST_PAUSE_SECONDS)
 
 
@@ -79,7 +90,7 @@ def watch_destinations(ctx: Context) -> None:
             ("destination_failing", failing, "Events are held for"),
             ("destination_lost_events", losing, "Events were rejected by, or aged out before reaching,"),
         ):
-            if affected:
+            if affected and speaks_for_all(db, ctx):
                 raise_alarm(db, ctx, kind, f"{words} {', '.join(row.settings['name'] for row in affected)}.")
             else:
                 clear_alarm(db, ctx, kind)

@@ -4,7 +4,7 @@ import ssl
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from margay_mgmt.siem.formats import Event
+from margay_mgmt.siem.formats import Event, field
 from margay_mgmt.siem.schemas import Settings
 
 TIMEOUT_SECONDS = 20.0
@@ -20,6 +20,11 @@ class Target:
     secret: str | None
     tls: ssl.SSLContext
     node: str
+    in_fleet: bool = False
+
+    def host_of(self, event: Event) -> str:
+        """In a fleet one node delivers the events of all."""
+        return str((self.in_fleet and field(event, "observer.name")) or self.node)
 
 
 class Sender(ABC):

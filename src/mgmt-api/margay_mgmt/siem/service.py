@@ -23,12 +23,14 @@ _RECIPIENT = ("kind", "url", "ca")
 
 
 def rows(db: Session, ctx: Context) -> list[DestinationRow]:
-    return list(db.scalars(select(DestinationRow).filter_by(node=ctx.node).order_by(DestinationRow.id)))
+    """In a fleet a destination is everyone's, whichever node made it."""
+    query = select(DestinationRow).order_by(DestinationRow.id)
+    return list(db.scalars(query if ctx.in_fleet else query.filter_by(node=ctx.node)))
 
 
 def find(db: Session, ctx: Context, destination_id: int) -> DestinationRow:
     row = db.get(DestinationRow, destination_id)
-    if row is None or row.node != ctx.node:
+    if row is None or not (ctx.in_fleet or row.node == ctx.node):
         raise Problem(404, "not_found", "There is no such destination.")
     return row
 

@@ -30,6 +30,6 @@ class SplunkSender(HttpsSender):
 
     def _envelope(self, feed: str, event: Event) -> bytes:
         index = self.target.settings.index
-        envelope = {"time": time_of(event).timestamp(), "host": self.target.node, "source": "margay"}
+        envelope = {"time": time_of(event).timestamp(), "host": self.target.host_of(event), "source": "margay"}
         envelope |= {"sourcetype": f"margay:{feed}"} | ({"index": index} if index else {})
         return orjson.dumps({**envelope, "event": event})

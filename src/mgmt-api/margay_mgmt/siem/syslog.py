@@ -22,7 +22,10 @@ class SyslogSender(Sender):
     _link: ssl.SSLSocket | None = None
 
     def send(self, feed: str, events: list[Event]) -> list[str]:
-        frames = (formats.syslog_frame(feed, event, self.target.node, self._message(feed, event)) for event in events)
+        frames = (
+            formats.syslog_frame(feed, event, self.target.host_of(event), self._message(feed, event))
+            for event in events
+        )
         with self._failing():
             self._link = self._link or self._connect()
             self._link.sendall(b"".join(frames))

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
-from margay_mgmt.core import web
+from margay_mgmt.core import membership, web
 from margay_mgmt.core.context import Context, open_context, open_own_context
 from margay_mgmt.core.daemon import Daemon
 from margay_mgmt.core.jobs import all_jobs
@@ -52,6 +52,7 @@ class Launcher:
         self.margayd = None if arguments.no_daemon else _margayd(arguments, self.state)
         self.daemon = Daemon(self.state)
         self.system_socket: Path | None = arguments.system_socket and arguments.system_socket.absolute()
+        self.cluster_socket: Path | None = arguments.cluster_socket and arguments.cluster_socket.absolute()
         # A daemon of our own admits only its own user, and its state folder may lie under private parents.
         self.account = ownership.API_ACCOUNT if arguments.no_daemon and os.geteuid() == 0 else None
         self.state.mkdir(mode=0o755, parents=True, exist_ok=True)
@@ -141,7 +142,7 @@ class Launcher:
 
     def _open_context(self, opener: Callable[..., Context] = open_context) -> Context:
         try:
-            return opener(self.state, system_socket=self.system_socket)
+            return opener(self.state, system_socket=self.system_socket, cluster_socket=self.cluster_socket)
         except PermissionError as error:
             raise CannotStart(f"user {os.geteuid()} cannot reach {error.filename}") from None
 
@@ -152,7 +153,7 @@ class Launcher:
         try:
             # Asked without the accounts' lock, which a restore may hold for minutes.
             with self.ctx.sessions() as db:
-                is_needed = needs_setup(db)
+                is_needed = needs_setup(db) and not membership.exists(self.folder)
             self.setup_code = (self.setup_code or setup_code(self.ctx)) if is_needed else None
         finally:
             self.ctx.engine.dispose()  # a copy must inherit no connection

@@ -25,7 +25,7 @@ class Raised(BaseModel):
 def mirror_notices(ctx: Context) -> None:
     if ctx.system_socket is None:
         return
-    with ctx.sessions.begin() as db:
+    with ctx.local.sessions.begin() as db:
         # A dismissal runs this too, and an older answer must not undo a newer one.
         db.execute(select(func.pg_advisory_xact_lock(func.hashtext(Raised.KEY))))
         try:
