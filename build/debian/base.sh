@@ -33,6 +33,7 @@ make_base() {
     keep_wanted_modules "$root"
     gather_initrd "$root" "$base/initrd"
     remove_unwanted "$root"
+    check_libraries "$root" usr/sbin/{bird,birdc,keepalived} usr/bin/nsenter
     install_python_packages "$root"
 }
 
@@ -71,6 +72,18 @@ remove_unwanted() {
         done
     done < <(grep '^[^#]' build/debian/unwanted.txt)
     find "$root/usr/share/doc" -type f ! -name copyright -delete
+}
+
+# check_libraries ROOT PROGRAM...: for programs that a lone box never runs, so that no boot shows what they lack.
+check_libraries() {
+    local libraries=$1/usr/lib/x86_64-linux-gnu program loaded
+    for program in "${@:2}"; do
+        # The loader fails, or falls back on this machine's own libraries.
+        if ! loaded=$("$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" --list "$1/$program") ||
+            grep -F '=>' <<<"$loaded" | grep -vF "=> $libraries/" >&2; then
+            die "the image lacks a library that $program needs"
+        fi
+    done
 }
 
 # remove_files_of ROOT DPKG_LIST
