@@ -24,7 +24,7 @@ margay_prune() {
     cd "$NANO_WORLDDIR" || return
     # /var is copied into memory at each boot.
     rm -rf var/db/pkg var/cache/pkg
-    # Margay runs nginx and PostgreSQL itself.
+    # Margay runs BIRD, nginx and PostgreSQL itself.
     rm -rf usr/local/etc/rc.d usr/local/etc/periodic etc/cron.d
     rm -rf usr/local/include usr/local/share/doc usr/local/share/man usr/local/www
     rm -rf usr/local/lib/postgresql/bitcode usr/local/lib/postgresql/llvmjit*
@@ -82,6 +82,7 @@ margay_compile() {
         in_world "$program" --help
     done
     in_world nginx -v
+    in_world bird --version
 }
 
 # nanobsd would copy /cfg over /etc at each boot, and stop at a shell if it did not mount. Both slots share /cfg, so

@@ -7,6 +7,6 @@ FREEBSD_TAG=release/15.1.0
 PYTHON=python3.13
 # A database opens only in the major version that made it, and a rollback has to open it.
 POSTGRESQL=postgresql17
-IMAGE_PACKAGES="ca_root_nss nginx $POSTGRESQL-server python313"
+IMAGE_PACKAGES="bird3 ca_root_nss nginx $POSTGRESQL-server python313"
 HOST_PACKAGES="git-lite gmake npm perl5 pkgconf $POSTGRESQL-client python313 rust"
 PLATFORM=freebsd-amd64

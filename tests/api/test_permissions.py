@@ -61,7 +61,7 @@ config:write  PUT PATCH DELETE /config/draft
 config:write  PUT              /config/import
 config:write  POST             /config/commit /config/confirm /config/revert /config/revisions/{number}/rollback
 config:write  POST             /rules /rules/{name}/move /tests /bypasses /self-test
-config:write  POST             /cluster/drain /cluster/rejoin
+config:write  POST             /cluster/drain /cluster/rejoin /fleet/nodes/{name}/drain /fleet/nodes/{name}/rejoin
 config:write  POST             /fleet/rollouts/{id}/retry /fleet/rollouts/{id}/cancel
 config:write  PUT DELETE       /rules/{name} /tests/{position}
 config:write  PUT              /decryption /lists/{name}
@@ -97,6 +97,7 @@ admin         POST             /destinations /destinations/{id}/test
 admin         PUT DELETE       /destinations/{id}
 admin         GET              /captures /captures/{name} /capture
 admin         POST             /capture /capture/stop
+admin         POST             /support-bundle
 admin         GET POST         /backups
 admin         GET DELETE       /backups/{name}
 admin         POST             /backups/restore /backups/{name}/restore

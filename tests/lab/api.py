@@ -52,9 +52,9 @@ class Postgres:
 class Api:
     """Its clients take paths below /api/v1. An error that the API did not expect is raised in the test."""
 
-    def __init__(self, daemon, engine, system_socket=None):
+    def __init__(self, daemon, engine, system_socket=None, cluster_socket=None):
         self.daemon = daemon
-        self.ctx = open_context(daemon.state, engine, system_socket)
+        self.ctx = open_context(daemon.state, engine, system_socket, cluster_socket)
         self.app = create_app(self.ctx)
         self._by_role = {}
         self.anonymous = self.client()

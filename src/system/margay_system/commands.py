@@ -36,5 +36,10 @@ def alter(
     return run(program, *arguments, input=input, timeout=timeout, good=good)
 
 
+def require(program: str, package: str) -> None:
+    if not shutil.which(program):
+        raise Refusal("command_failed", f"{program} is not installed; it is in the package {package}")
+
+
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
     return (done.stderr.strip() or done.stdout.strip() or f"status {done.returncode}")[-500:]

@@ -1,10 +1,13 @@
 """Files that a power cut leaves either old or new."""
 
+import fcntl
 import json
 import os
 import threading
 from pathlib import Path
 from typing import Any
+
+from .errors import Refusal
 
 
 def write(path: Path, content: str | bytes, mode: int = 0o644, owner: tuple[int, int] | None = None) -> None:
@@ -36,6 +39,14 @@ def read_json(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def lock_for_life(path: Path, refusal: str) -> None:
+    """Held until the process ends."""
+    try:
+        fcntl.flock(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Refusal("busy", refusal) from None
 
 
 def remove(path: Path) -> None:

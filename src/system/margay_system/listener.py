@@ -38,7 +38,7 @@ class Body:
 type Answer = Callable[[dict[str, Any], Body], dict[str, Any]]
 
 
-def bind(path: Path) -> socket.socket:
+def bind(path: Path, group: int = MANAGEMENT_ID) -> socket.socket:
     path.unlink(missing_ok=True)
     server = socket.socket(socket.AF_UNIX)
     # By its name alone, since a scratch tree's path may be too long for an address.
@@ -47,7 +47,7 @@ def bind(path: Path) -> socket.socket:
     # Before it listens, so nobody else ever gets in.
     path.chmod(0o660)
     if os.geteuid() == 0:
-        os.chown(path, 0, MANAGEMENT_ID)
+        os.chown(path, 0, group)
     server.listen(MAX_CONNECTIONS)
     return server
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import clock, firmware, keeping, lending, machine, notices, status, trial
+from .cluster import drain, relay
 from .errors import Refusal, log
 from .listener import Body
 from .paths import Paths
@@ -30,6 +31,9 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
     "restart_management": {},
     "dismiss_notice": {"kind": (str,)},
     "lend_output": {"name": (str,), "loan": (str,)},
+    "cluster_status": {},
+    "cluster_drain": {},
+    "cluster_rejoin": {},
 }
 TYPE_NAMES = {dict: "an object", int: "a whole number", bool: "true or false", str: "text"}
 
@@ -103,10 +107,24 @@ class Operations:
     def lend_output(self, name: str, loan: str) -> None:
         lending.lend_output(self.paths, name, loan)
 
+    def cluster_status(self) -> Reply:
+        return relay.status(self.paths, self._cluster_mode())
+
+    def cluster_drain(self) -> Reply:
+        drain.order(self.paths.drain_order, self._cluster_mode() != "off")
+        return self.cluster_status()
+
+    def cluster_rejoin(self) -> Reply:
+        drain.order(self.paths.drain_order, False)
+        return self.cluster_status()
+
     def keep_configuration(self) -> None:
         """Changes made between an installation and its reboot are kept too."""
         if self.installed.exists():
             keeping.keep_configuration(self.paths)
+
+    def _cluster_mode(self) -> str:
+        return str(self.network.settings()["settings"]["cluster"]["mode"])
 
     def _stop(self, power_off: bool) -> None:
         with self._slots_alone():

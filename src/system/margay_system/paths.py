@@ -19,6 +19,8 @@ class Paths:
         self.notices = self.cfg / "notices.json"
         self.reset_order = self.cfg / "factory-reset"
         self.trial = self.cfg / "trial.json"
+        self.cluster_settings = self.cfg / "cluster.json"
+        self.drain_order = self.cfg / "cluster-drain.json"
         self.data = root / "data"
         self.state = self.data / "state"
         self.etc = root / "etc/margay"
@@ -26,6 +28,7 @@ class Paths:
         self.appliance = self.etc / "appliance.json"
         self.run = root / "var/run/margay"
         self.socket = self.run / "system.sock"
+        self.cluster_socket = self.run / "cluster.sock"
         self.stack = self.run / "stack.json"
         self.stopping = self.run / "stopping"
 

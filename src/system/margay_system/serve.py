@@ -1,15 +1,13 @@
 """`margay-system serve`: the socket, the judge, and the chores. Each has a thread, so none holds up another."""
 
-import fcntl
-import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
 
-from . import banner, clock, eviction, listener, machine, notices, status
-from .errors import Refusal, log
+from . import banner, clock, eviction, files, listener, machine, notices, status
+from .errors import log
 from .operations import Operations
 from .paths import Paths
 from .trial import Judge
@@ -24,7 +22,7 @@ FULL_SHARE = 0.02
 
 def main(paths: Paths) -> None:
     paths.run.mkdir(parents=True, exist_ok=True)
-    _lock(paths)
+    files.lock_for_life(paths.run / "agent.lock", "another margay-system is serving already")
     operations, chores = Operations(paths), Chores(paths)
     server = listener.bind(paths.socket)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -80,14 +78,6 @@ class Chores:
         elif not is_full and self.is_full is not False:
             notices.dismiss(self.paths, "disk_full")
         self.is_full = is_full
-
-
-def _lock(paths: Paths) -> None:
-    """Held until the process ends."""
-    try:
-        fcntl.flock(os.open(paths.run / "agent.lock", os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise Refusal("busy", "another margay-system is serving already") from None
 
 
 def _repeat(purpose: str, seconds: float, chore: Callable[[], None], *, once: bool = False) -> None:

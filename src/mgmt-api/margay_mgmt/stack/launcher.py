@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--webui", type=Path, metavar="DIR", help="the console's built files")
     parser.add_argument("--no-daemon", action="store_true", help="margayd is started by something else")
     parser.add_argument("--system-socket", type=Path, metavar="PATH", help="margay-system's, on an appliance")
+    parser.add_argument("--cluster-socket", type=Path, metavar="PATH", help="that of `margay-system cluster`")
     parser.add_argument(
         "--reset-admin", nargs="?", const="", metavar="NAME", help="print a new way in to the running stack, and end"
     )

@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from margay_mgmt.cluster.schemas import ClusterSettings
 from margay_mgmt.core.schemas import Reply, Schema
 from margay_mgmt.trust.schemas import Certificate
 
@@ -93,6 +94,7 @@ class SystemSettings(Schema):
     dns: SystemDns = SystemDns()
     time: SystemTime = SystemTime()
     traffic: TrafficNetwork = TrafficNetwork()
+    cluster: ClusterSettings = ClusterSettings()
 
 
 class PendingSettings(Reply):

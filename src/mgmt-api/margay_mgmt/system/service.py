@@ -16,7 +16,7 @@ from margay_mgmt.system.schemas import Firmware, FirmwareInstalled, SystemSettin
 
 def order(ctx: Context, agent: Agent, caller: Caller, action: str, op: str, **fields: Any) -> dict[str, Any]:
     """The entry is committed first, because the box may be going down by the time that the agent answers."""
-    _audit(ctx, caller, action, **fields)
+    _audit(ctx, caller, action, **_without_passwords(fields))
     try:
         return agent.ask(op, **fields)
     except Problem as problem:
@@ -52,6 +52,12 @@ async def install(
     installed = FirmwareInstalled.model_validate(reply["installed"])
     await run_in_threadpool(_audit, ctx, caller, "firmware.installed", **installed.model_dump())
     return installed
+
+
+def _without_passwords(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: "********" if key == "password" and it else _without_passwords(it) for key, it in value.items()}
+    return [_without_passwords(entry) for entry in value] if isinstance(value, list) else value
 
 
 def _audit(ctx: Context, caller: Caller, action: str, **detail: Any) -> None:

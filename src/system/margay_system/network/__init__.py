@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 from ..errors import Refusal, log
 from ..machine import owns_network
 from ..paths import FREEBSD, Paths
-from ..settings import Document, validate, values
+from ..settings import Document, cluster, validate, values
+from ..settings.document import check_cluster
 from ..settings.store import Store
 from . import daemon
 from .model import System
@@ -67,10 +68,12 @@ class Network:
         if revision.deadline is not None:
             left = max(0.0, revision.deadline - time.monotonic())
             pending = {"deadline": round(time.time() + left), "seconds_left": round(left)}
-        return {"settings": revision.settings, "serial": revision.serial, "pending": pending}
+        shown = revision.settings | {"cluster": cluster.hide_passwords(revision.settings["cluster"])}
+        return {"settings": shown, "serial": revision.serial, "pending": pending}
 
     def apply_settings(self, settings: object, base_serial: object, confirm_seconds: object = None) -> dict[str, Any]:
         new = validate(settings)
+        check_cluster(new)
         values.whole(0, 2**53)(base_serial, "base_serial")
         seconds = values.optional(values.whole(1, MAX_CONFIRM_SECONDS))(confirm_seconds, "confirm_seconds")
         told = daemon.ask(self._paths.state)
@@ -81,6 +84,7 @@ class Network:
                 raise Refusal("pending", "another change awaits its confirmation")
             if base_serial != old.serial:
                 raise Refusal("stale", f"the settings have changed since: they are now at serial {old.serial}")
+            cluster.restore_passwords(new["cluster"], old.settings["cluster"])
             if self._stacks:
                 self._stacks.check(new, old.settings, told)
             known = self._converge(old.settings, told)

@@ -1,4 +1,4 @@
-"""Keeps the DHCP and NTP clients running, whichever of the agent's processes started them.
+"""Keeps the DHCP and NTP clients and the cluster's programs running, whichever of the agent's processes started them.
 
 A client's standard input is a locked file, so the lock tells whether it lives, and a reused process id cannot mislead.
 """
@@ -26,6 +26,10 @@ class Client:
         self._name = name
         self._lock = folder / f"{name}.lock"
         self._record = folder / f"{name}.json"
+
+    @property
+    def pid(self) -> int | None:
+        return files.read_json(self._record).get("pid")
 
     def keep(self, purpose: object, command: Callable[[], list[str]]) -> None:
         """Starts it afresh when `purpose` changes, and stops it while there is none."""

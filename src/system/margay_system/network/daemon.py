@@ -26,7 +26,7 @@ USES = {
 def ask(state: Path) -> dict[str, Any] | None:
     """Its `transparent` listeners and the ports that it has `claimed`; None while it is down or stopping."""
     try:
-        status, ports = _requests(state, "status", "ports")
+        status, ports = requests(state, "status", "ports")
         if status["draining"]:
             return None
         return {
@@ -51,9 +51,9 @@ def listeners(addresses: list[str]) -> list[Listener]:
     return list(found.values())
 
 
-def _requests(state: Path, *operations: str) -> list[Any]:
+def requests(state: Path, *operations: str, patience: float = PATIENCE_SECONDS) -> list[Any]:
     with socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(PATIENCE_SECONDS)
+        link.settimeout(patience)
         link.connect(os.fspath(state / "control.sock"))
         link.sendall("".join(json.dumps({"op": op}) + "\n" for op in operations).encode())
         with link.makefile("rb") as replies:

@@ -45,6 +45,9 @@ class FreeBsd:
     def execute_inside(self, command: list[str]) -> NoReturn:
         os.execvp("jexec", ["jexec", STACK, *command])
 
+    def within(self) -> list[str]:
+        return _within(True)
+
     def census(self) -> object:
         return socket.if_nameindex()
 

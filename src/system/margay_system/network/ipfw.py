@@ -5,6 +5,8 @@ from .model import FETCHER_ID, HOST_ADDRESSES, HOST_END, HTTPS, STACK_ADDRESSES,
 GATEWAY, FETCHER = HOST_ADDRESSES[0], STACK_ADDRESSES[0]
 # The number of the first rule that only the fetcher's packets reach.
 FETCHER_RULES = 60000
+# A subroutine that the cluster's agent fills. It returns unless it has passed the segment on.
+PASS_ON_RULES, PASS_ON_END = 50000, 50999
 
 
 def management(policy: Policy) -> str:
@@ -58,16 +60,19 @@ def dataplane(policy: Policy) -> str:
             arriving = f"in recv {name} ip{version}"
             # One rule has room for 30 ports.
             for ports in policy.intercept_ports or ["1-65535"]:
+                if policy.passes_on:
+                    rules.append(f"call {PASS_ON_RULES} tcp from any to not {me} {ports} {arriving} tcpflags !syn")
                 rules.append(f"fwd {host or loopback},{port} tcp from any to not {me} {ports} {arriving}")
             if policy.reject_quic:
                 rules.append(f"{unreachable} port udp from any to not {me} {HTTPS} {arriving}")
         # Replies to connections that keep the client's address. Only those have a socket here, which root made.
         rules.append(f"fwd {loopback} tcp from any to not {me} in uid root ip{version}")
     rules += [f"allow ip from any to any via {name}" for name in policy.traffic]
-    return _listing(setup, [*rules, "deny ip from any to any"], fetcher)
+    return _listing(setup, [*rules, "deny ip from any to any"], fetcher, policy.passes_on)
 
 
-def _listing(setup: list[str], rules: list[str], fetcher: list[str]) -> str:
-    numbered = [*enumerate(rules, 100), *enumerate(fetcher, FETCHER_RULES)]
+def _listing(setup: list[str], rules: list[str], fetcher: list[str], passes_on: bool = False) -> str:
+    subroutine = [(PASS_ON_END, "return ip from any to any")] if passes_on else []
+    numbered = [*enumerate(rules, 100), *subroutine, *enumerate(fetcher, FETCHER_RULES)]
     lines = [*setup, "set disable 2", *(f"add {number} set 2 {rule}" for number, rule in numbered), "set swap 1 2"]
     return "\n".join(lines) + "\n"

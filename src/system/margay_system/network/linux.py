@@ -85,6 +85,9 @@ class Linux:
             os.setns(namespace, os.CLONE_NEWNET)
         os.execvp(command[0], command)
 
+    def within(self) -> list[str]:
+        return ["nsenter", f"--net={NAMESPACE}"]
+
     def census(self) -> object:
         if not NAMESPACE.exists():
             return None

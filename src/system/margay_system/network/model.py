@@ -70,6 +70,8 @@ class Policy:
     intercept_ports: list[str]
     reject_quic: bool
     has_default_route: bool
+    # Segments of flows that other nodes own are passed on to them.
+    passes_on: bool = False
 
 
 class System(Protocol):
@@ -79,6 +81,9 @@ class System(Protocol):
         """With the fetcher's link, unless they exist."""
 
     def execute_inside(self, command: list[str]) -> NoReturn: ...
+
+    def within(self) -> list[str]:
+        """Goes before a command that is to run in the dataplane's stack."""
 
     def census(self) -> object:
         """A JSON value that changes when a port comes or goes. It starts no process."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from .model import FETCHER_ID, HOST_END, HTTPS, STACK_ADDRESSES, STACK_END, Policy
 
 MARK = 1
+# The priority by which the cluster's rules flag a segment that has no socket here.
+STRAY = "6d67:1"
 NEIGHBOURS = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert }"
 FAMILIES = {4: "ip", 6: "ip6"}
 
@@ -53,8 +55,11 @@ def dataplane(policy: Policy) -> str:
             target = f"{'' if host is None else f'[{host}]' if version == 6 else host}:{port}"
             redirect = f"meta mark set {MARK} tproxy {FAMILIES[version]} to {target} accept"
             chosen = f"{clients} meta nfproto ipv{version} {ports}"
-            # The second rule is reached while nothing listens.
-            intercept += [f"{chosen} {redirect}", f"{chosen} reject with tcp reset"]
+            intercept.append(f"{chosen} {redirect}")
+            # These are reached while nothing listens, when other nodes' flows must still get through.
+            if policy.passes_on:
+                intercept.append(f"{chosen} meta priority {STRAY} meta mark set {MARK} accept")
+            intercept.append(f"{chosen} reject with tcp reset")
             forward.append(f"iifname {traffic} oifname {traffic} meta nfproto ipv{version} accept")
     return _table(
         _chain("prerouting", "filter", "mangle", "accept", intercept),

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,7 +63,7 @@ class Stacks:
                 self._rebuild(settings, record)
         faults = list(record["faults"])
         if json.dumps(record) != stored:
-            files.write(self._record_file, json.dumps(record))
+            files.write(self._record_file, json.dumps(record), 0o600)
         self._keep_clients(settings, record, faults)
         return faults
 
@@ -111,6 +112,9 @@ class Stacks:
             traffic = Layout({}, [])
         for key, wanted, links in (("management", management, host), ("traffic", traffic, inside)):
             changes = plan.changes(Layout(*record.get(key, ({}, []))), wanted, links, claimed)
+            # keepalived or CARP has put these there.
+            shared = settings["cluster"]["vrrp"]["addresses"] if settings["cluster"]["mode"] == "vrrp" else []
+            changes.old_addresses = [old for old in changes.old_addresses if old[1].partition("/")[0] not in shared]
             record[key] = wanted
             with _noting(faults):
                 self._system.change(links is inside, changes)
@@ -152,6 +156,7 @@ class Stacks:
             intercept_ports=[str(ports) for ports in traffic["intercept_ports"]],
             reject_quic=traffic["reject_quic"],
             has_default_route=any(route.to == "0.0.0.0/0" for route in layout.routes),
+            passes_on=settings["cluster"]["mode"] != "off" and bool(settings["cluster"]["peers"]),
         )
 
     def _write_resolver(self, dns: Document, leased: lease.Lease) -> None:
@@ -181,6 +186,24 @@ class Stacks:
                 lease.forget(self._folder)
         with _noting(faults):
             Client(self._folder, "NTP").keep(servers, lambda: self._system.time_client(servers, self._folder))
+        with _noting(faults):
+            self._keep_cluster(settings["cluster"])
+
+    def _keep_cluster(self, cluster: Document) -> None:
+        """Its agent follows the file, and so has cleared up by the time that it stops."""
+        paths, file, is_on = self._paths, self._folder / "cluster-settings.json", cluster["mode"] != "off"
+        if not is_on:
+            files.remove(file)
+        elif files.read_json(file) != cluster:
+            files.write_json(file, cluster, 0o600)
+        places = {
+            "config": file,
+            "state": paths.state,
+            "socket": paths.cluster_socket,
+            "drain-order": paths.drain_order,
+        }
+        command = [sys.executable, "-Pm", "margay_system", "cluster", *(f"--{k}={v}" for k, v in places.items())]
+        Client(self._folder, "cluster").keep(is_on, lambda: [*self._system.within(), *command])
 
 
 def _management_port(settings: Document, ports: set[str], record: dict[str, Any]) -> str | None:

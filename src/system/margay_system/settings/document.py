@@ -3,7 +3,7 @@
 from ipaddress import ip_address, ip_interface, ip_network
 from typing import Any
 
-from . import values
+from . import cluster, values
 from .values import many, optional, refuse, switch, table, whole
 
 type Document = dict[str, Any]
@@ -41,6 +41,7 @@ _DOCUMENT = table(
     dns=(_DNS, {}),
     time=(table(servers=(many(values.server, MAX_TIME_SERVERS), [])), {}),
     traffic=(_TRAFFIC, {}),
+    cluster=(cluster.read, {}),
 )
 
 
@@ -52,6 +53,29 @@ def validate(written: object) -> Document:
     _check_management(document["management"])
     _check_traffic(document["traffic"], document["management"]["port"])
     return document
+
+
+def check_cluster(document: Document) -> None:
+    """Apart from `validate`, since the two parts are stored apart, and a power cut may come between them."""
+    settings, ports = document["cluster"], document["traffic"]["ports"]
+    if settings["mode"] == "off":
+        return
+    addresses = [address for port in ports for address in port["addresses"]]
+    near = {f"peers.{index}": address for index, address in enumerate(settings["peers"])}
+    if settings["mode"] == "bgp":
+        near |= {
+            f"bgp.neighbors.{index}.address": it["address"] for index, it in enumerate(settings["bgp"]["neighbors"])
+        }
+    elif settings["vrrp"]["interface"] not in [interface_name(port) for port in ports if port["addresses"]]:
+        refuse("cluster.vrrp.interface", f"{settings['vrrp']['interface']} is not a traffic port with an address")
+    for field, address in near.items():
+        if not is_on_link(address, addresses):
+            refuse(f"cluster.{field}", f"{address} is not in a network of any traffic port")
+    shared = {"service_addresses": settings["service_addresses"], "vrrp.addresses": settings["vrrp"]["addresses"]}
+    for field, listed in shared.items():
+        for index, address in enumerate(listed):
+            if address in (own.partition("/")[0] for own in addresses):
+                refuse(f"cluster.{field}.{index}", f"{address} is this node's own address, so it cannot be shared")
 
 
 def interface_name(port: Document) -> str:

@@ -6,12 +6,13 @@ A change on trial lives in the run folder alone, so that a reboot undoes it what
 import contextlib
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import files
 from ..errors import Refusal, log
 from ..paths import Paths
+from . import cluster
 from .document import FORMAT, Document, validate
 from .values import whole
 
@@ -34,6 +35,8 @@ class Store:
         # Named for its format, so that a later release leaves it for a rollback to find.
         self._spare = paths.cfg / f"system-format{FORMAT}.json"
         self._unreadable = paths.cfg / "system-unreadable.json"
+        # Apart, because it holds passwords, and a release that does not know it would refuse the whole file.
+        self._cluster = paths.cluster_settings
         self._last_trial = paths.cfg / "system-trial.json"
         self._trial = paths.run / "network/trial.json"
 
@@ -48,18 +51,22 @@ class Store:
     def begin_trial(self, settings: Document, serial: int, seconds: float) -> None:
         try:
             files.write_json(self._last_trial, {"format": 1, "serial": serial, "open": True})
-            files.write_json(
-                self._trial, {"settings": settings, "serial": serial, "deadline": time.monotonic() + seconds}
-            )
+            trial = {"settings": settings, "serial": serial, "deadline": time.monotonic() + seconds}
+            files.write_json(self._trial, trial, 0o600)
         except OSError as error:
             raise Refusal("not_stored", f"the change cannot be stored: {error.strerror}") from error
 
     def keep(self, revision: Revision) -> None:
         content = revision.settings | {"serial": revision.serial}
+        clustering = content.pop("cluster")
         try:
-            if self._stored().damage:
+            if self._stored_without_cluster().damage:
                 with contextlib.suppress(OSError):
                     self._file.replace(self._unreadable)
+            if clustering == cluster.read({}, ""):
+                files.remove(self._cluster)
+            else:
+                files.write_json(self._cluster, {"format": FORMAT, "cluster": clustering}, 0o600)
             files.write_json(self._file, content)
         except OSError as error:
             raise Refusal("not_stored", f"the change cannot be stored: {error.strerror}") from error
@@ -84,6 +91,18 @@ class Store:
         return serial if isinstance(serial, int) else 0
 
     def _stored(self) -> Revision:
+        revision = self._stored_without_cluster()
+        try:
+            content = json.loads(self._cluster.read_bytes())
+            revision.settings["cluster"] = validate(content)["cluster"]
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError, RecursionError, Refusal) as error:
+            damage = f"{self._cluster.name} cannot be used ({error}). This node announces nothing."
+            return replace(revision, damage=revision.damage or damage)
+        return revision
+
+    def _stored_without_cluster(self) -> Revision:
         try:
             return _read(self._file)
         except FileNotFoundError:
