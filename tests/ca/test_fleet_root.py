@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from lab.ca import active_id, authorities, ca, certificate_of, encoded, exported, refusal_code
+from lab.hsm import Token
 from lab.pki import extension, make_key
 
 PASSPHRASE = "a long enough passphrase"
@@ -73,6 +74,16 @@ def test_the_root_signs_only_its_template_and_records_it(start_daemon):
         assert refusal_code(daemon, action, id=root_id) == "wrong_stage"
     assert root_id not in authorities(daemon)
     assert pem(root) not in daemon.ca.read_text()
+
+
+def test_a_root_in_a_token_signs_and_is_destroyed_there(start_daemon, cleanup):
+    token = cleanup(Token())
+    daemon = start_daemon(token.config, env=token.env)
+    root_id = fleet_root(daemon, store=token.store)
+    enrol(daemon, root_id, daemon)
+    assert "never extractable" in token.private_keys()
+    ca(daemon, "fleet_retire", id=root_id)
+    assert "never extractable" not in token.private_keys()
 
 
 def test_a_node_publishes_only_crls_of_its_hierarchy_and_never_unrevokes(start_daemon):

@@ -1,0 +1,44 @@
+from sqlalchemy import func, select, update
+
+from margay_mgmt.alarms.service import clear_alarm, raise_alarm
+from margay_mgmt.core.context import Context
+from margay_mgmt.core.jobs import Job
+from margay_mgmt.fleet import nodes
+from margay_mgmt.fleet.models import FleetNode
+from margay_mgmt.fleet_ca import holder, member, records, views
+from margay_mgmt.fleet_ca.models import Subordinate
+from margay_mgmt.fleet_ca.signer import Signer
+
+ALARM = "fleet_ca"
+
+
+def tend_roots(ctx: Context) -> None:
+    if not ctx.in_fleet:
+        return
+    with ctx.sessions() as db:
+        revoked = select(FleetNode.name).where(FleetNode.revoked_at.is_not(None))
+        unmarked = update(Subordinate).filter_by(is_revoked=False).where(Subordinate.node.in_(revoked))
+        db.execute(unmarked.values(is_revoked=True))
+        db.commit()
+        members, troubles = {node.name for node in nodes.members(db)}, []
+        for root in records.tended_roots(db):
+            signer = Signer(ctx)
+            found = [member.tend(db, ctx, signer, root)]
+            db.commit()
+            db.expire_all()
+            if root.holder == ctx.node:
+                found.append(holder.tend(db, signer, root))
+            elif root.holder not in members and holder.is_spent(db, root):
+                root.closed_at = func.now()
+            if nodes.speaks_for_all(db, ctx):
+                found += views.dangers(root, members)
+            troubles += [f"Root {root.id}: {trouble}" for trouble in found if trouble]
+            db.commit()
+        if troubles:
+            raise_alarm(db, ctx, ALARM, " ".join(troubles))
+        else:
+            clear_alarm(db, ctx, ALARM)
+        db.commit()
+
+
+JOBS = [Job("fleet_ca.tend", 1, tend_roots)]
