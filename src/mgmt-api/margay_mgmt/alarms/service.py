@@ -86,8 +86,9 @@ def current(db: Session, ctx: Context) -> list[Alarm]:
     return sorted(alarms, key=lambda alarm: (alarm.first, alarm.kind))
 
 
-def history(db: Session, before: int | None, limit: int) -> list[AlarmChange]:
+def history(db: Session, before: int | None, limit: int, node: str | None = None) -> list[AlarmChange]:
     query = select(AlarmChange).order_by(AlarmChange.position.desc()).limit(limit)
+    query = query.filter_by(node=node) if node else query
     return list(db.scalars(query if before is None else query.where(AlarmChange.position < before)))
 
 

@@ -17,6 +17,7 @@ class AuditSearch(Schema):
     action: Text | None = Field(None, description="An action, or its first words: `user` finds `user.create`.")
     target: Text | None = None
     address: Text | None = None
+    node: Text | None = None
     since: AwareDatetime | None = None
     until: AwareDatetime | None = None
     cursor: Annotated[str, Field(pattern=r"^[0-9]{1,18}$", max_length=18)] | None = None

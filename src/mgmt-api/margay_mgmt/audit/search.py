@@ -20,6 +20,8 @@ def search(db: Session, wanted: AuditSearch) -> Page[AuditItem]:
         query = query.where(AuditEntry.target == wanted.target)
     if wanted.address:
         query = query.where(AuditEntry.address == wanted.address)
+    if wanted.node:
+        query = query.where(AuditEntry.node == wanted.node)
     if wanted.since:
         query = query.where(AuditEntry.time >= _in_utc(wanted.since))
     if wanted.until:

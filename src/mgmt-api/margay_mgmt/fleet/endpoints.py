@@ -3,12 +3,12 @@ from collections.abc import Iterator
 
 from fastapi import APIRouter, Request
 
-from margay_mgmt.access.guard import Address, Administers, ReadsStatus
+from margay_mgmt.access.guard import Address, Administers, ReadsStatus, WritesConfig
 from margay_mgmt.core import membership
 from margay_mgmt.core.context import Context, Ctx, as_member
 from margay_mgmt.core.db import Db
 from margay_mgmt.core.problems import Problem
-from margay_mgmt.fleet import founding, joining, service, tokens
+from margay_mgmt.fleet import draining, founding, joining, service, tokens
 from margay_mgmt.fleet.schemas import (
     Enrolment,
     EnrolmentRequest,
@@ -57,6 +57,18 @@ def enrol_node(db: Db, ctx: Ctx, address: Address, body: EnrolmentRequest) -> En
 @router.post("/nodes/{name}/revoke", summary="Shut a node out of the fleet, for good")
 def revoke_node(caller: Administers, ctx: Ctx, name: NodeName) -> FleetInfo:
     service.revoke(ctx, caller, name)
+    return service.describe(ctx)
+
+
+@router.post("/nodes/{name}/drain", status_code=202, summary="Tell a node to send new flows to the others")
+def order_drain(caller: WritesConfig, ctx: Ctx, name: NodeName) -> FleetInfo:
+    draining.order(ctx, caller, name, "drain")
+    return service.describe(ctx)
+
+
+@router.post("/nodes/{name}/rejoin", status_code=202, summary="Tell a node to take new flows again")
+def order_rejoin(caller: WritesConfig, ctx: Ctx, name: NodeName) -> FleetInfo:
+    draining.order(ctx, caller, name, "rejoin")
     return service.describe(ctx)
 
 

@@ -23,6 +23,16 @@ class FleetNode(Base):
     status: Mapped[dict[str, Any]] = mapped_column(default=dict)
 
 
+class DrainOrder(Base):
+    """Until its node has obeyed it."""
+
+    __tablename__ = "fleet_drain_orders"
+
+    node: Mapped[str] = mapped_column(primary_key=True)
+    # A `NodeOrder`.
+    verb: Mapped[str]
+
+
 class JoinToken(Base):
     __tablename__ = "fleet_tokens"
 

@@ -42,6 +42,7 @@ NodeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]
 NodeUrl = Annotated[str, StringConstraints(max_length=300), AfterValidator(node_url)]
 Identifier = Annotated[str, StringConstraints(min_length=1, max_length=63)]
 NodeState = Literal["up", "unreachable", "revoked"]
+NodeOrder = Literal["drain", "rejoin"]
 
 
 class FleetDatabase(Schema):
@@ -126,6 +127,7 @@ class FleetNodeInfo(NodeReport):
     last_seen: datetime
     revoked_at: datetime | None
     alarms: int = Field(description="How many are up.")
+    ordered: NodeOrder | None = Field(description="What it was told to do, and has not done yet.")
 
 
 class FleetInfo(Reply):

@@ -11,16 +11,18 @@ from margay_mgmt.core import membership
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.problems import Problem
 from margay_mgmt.fleet import database, nodes, roles, tokens
-from margay_mgmt.fleet.models import FleetNode
-from margay_mgmt.fleet.schemas import FleetInfo, FleetNodeInfo, NodeReport
+from margay_mgmt.fleet.models import DrainOrder, FleetNode
+from margay_mgmt.fleet.schemas import FleetInfo, FleetNodeInfo, NodeOrder, NodeReport
 
 
 def describe(ctx: Context) -> FleetInfo:
     if not ctx.in_fleet or (member := membership.read(ctx.folder)) is None:
         return FleetInfo(member=False, node=ctx.node, database=None, nodes=[])
     raised = select(func.count()).where(Alarm.node == FleetNode.name).scalar_subquery()
+    ordered = select(DrainOrder.verb).filter_by(node=FleetNode.name).scalar_subquery()
     with ctx.sessions() as db:
-        found = [_info(*row) for row in db.execute(select(FleetNode, nodes.IS_UP, raised).order_by(FleetNode.name))]
+        rows = db.execute(select(FleetNode, nodes.IS_UP, raised, ordered).order_by(FleetNode.name))
+        found = [_info(*row) for row in rows]
     return FleetInfo(member=True, node=ctx.node, database=database.address(member.database), nodes=found)
 
 
@@ -57,7 +59,7 @@ def _mark_revoked(db: Session, ctx: Context, caller: Caller, name: str) -> None:
         record(db, caller, "fleet.revoke", name)
 
 
-def _info(node: FleetNode, is_up: bool, raised: int) -> FleetNodeInfo:
+def _info(node: FleetNode, is_up: bool, raised: int, ordered: NodeOrder | None) -> FleetNodeInfo:
     return FleetNodeInfo(
         **NodeReport.model_validate(node.status).model_dump(),
         name=node.name,
@@ -67,4 +69,5 @@ def _info(node: FleetNode, is_up: bool, raised: int) -> FleetNodeInfo:
         last_seen=node.last_seen,
         revoked_at=node.revoked_at,
         alarms=raised,
+        ordered=ordered,
     )

@@ -992,6 +992,57 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/cluster": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show whether this node asks for traffic, and its BGP or VRRP sessions */
+        get: operations["get_cluster"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/cluster/drain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send new flows to the other nodes, and let the open ones finish */
+        post: operations["drain_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/cluster/rejoin": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Take new flows again */
+        post: operations["rejoin_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/rules": {
         parameters: {
             query?: never;
@@ -1532,6 +1583,262 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/fleet": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the fleet's nodes */
+        get: operations["get_fleet"];
+        put?: never;
+        /** Found a fleet: move this box's accounts, revisions and logs to an external PostgreSQL */
+        post: operations["found_fleet"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/tokens": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a token with which one node can join */
+        post: operations["create_join_token"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/join": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Join a fleet, whose accounts and configuration replace this box's */
+        post: operations["join_fleet"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/enrolments": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Redeem a token. The joining node calls this by itself */
+        post: operations["enrol_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/nodes/{name}/revoke": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Shut a node out of the fleet, for good */
+        post: operations["revoke_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/nodes/{name}/drain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Tell a node to send new flows to the others */
+        post: operations["order_drain"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/nodes/{name}/rejoin": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Tell a node to take new flows again */
+        post: operations["order_rejoin"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the fleet's roots, and each node's CA under them */
+        get: operations["list_fleet_roots"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/generate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a root whose key this node keeps, and stage it */
+        post: operations["generate_fleet_root"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/external": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have each node make a request for your own CA to sign */
+        post: operations["stage_external_root"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/{id}/requests/{node}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download a node's certificate request */
+        get: operations["download_node_request"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/{id}/answers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Hand the nodes the certificates that your own CA signed */
+        post: operations["answer_node_requests"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/{id}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download a root's certificate or CRL */
+        get: operations["export_fleet_root"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/{id}/activate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Let the nodes, one by one, sign under a root */
+        post: operations["activate_fleet_root"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/ca/{id}/retire": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Destroy every key of a root that is not in use; this cannot be undone */
+        post: operations["retire_fleet_root"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/flows": {
         parameters: {
             query?: never;
@@ -1998,6 +2305,109 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/fleet/rollouts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the rollouts, the newest first */
+        get: operations["list_rollouts"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/rollouts/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show how far a rollout has come at each node */
+        get: operations["get_rollout"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/rollouts/{id}/retry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give another turn to the nodes that lack a rollout */
+        post: operations["retry_rollout"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/rollouts/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Let no further node begin its turn */
+        post: operations["cancel_rollout"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/firmware": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Upgrade every node, one at a time */
+        put: operations["roll_out_firmware"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/fleet/nodes/{name}/settings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a node's revision, and the settings that are its own */
+        get: operations["get_node_settings"];
+        /** Replace the settings that are a node's own */
+        put: operations["set_node_settings"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/feeds/{feed}": {
         parameters: {
             query?: never;
@@ -2182,6 +2592,23 @@ export interface paths {
         get: operations["get_openapi"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/support-bundle": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Download the box's state, without secrets or browsing history */
+        post: operations["create_support_bundle"];
         delete?: never;
         options?: never;
         head?: never;
@@ -2505,6 +2932,11 @@ export interface components {
             /** Detail */
             detail: string;
         };
+        /** Answers */
+        Answers: {
+            /** Files */
+            files: string[];
+        };
         /** Assignment */
         Assignment: {
             /**
@@ -2741,6 +3173,44 @@ export interface components {
             /** Pools */
             pools: components["schemas"]["PoolStatus"][];
         };
+        /** BgpNeighbor */
+        BgpNeighbor: {
+            /** Address */
+            address: string;
+            /** As */
+            as: number;
+            /**
+             * Password
+             * @description Shown as `********`, which keeps the stored one.
+             */
+            password?: string | null;
+        };
+        /** BgpSettings */
+        BgpSettings: {
+            /** Local As */
+            local_as?: number | null;
+            /**
+             * Router Id
+             * @description Written as an IPv4 address; another on each node.
+             */
+            router_id?: string | null;
+            /**
+             * Neighbors
+             * @default []
+             */
+            neighbors?: components["schemas"]["BgpNeighbor"][];
+            /**
+             * Prefixes
+             * @description The networks whose traffic the routers are to send here.
+             * @default []
+             */
+            prefixes?: string[];
+            /**
+             * Bfd
+             * @default true
+             */
+            bfd?: boolean;
+        };
         /** BoxPort */
         BoxPort: {
             /** Name */
@@ -2849,6 +3319,11 @@ export interface components {
             /** Sensitive */
             sensitive: string[];
             draft: components["schemas"]["DraftSummary"];
+            /**
+             * Rollout
+             * @description In a fleet, the rollout that takes it to the other nodes.
+             */
+            rollout?: number | null;
             /** Rule */
             rule: string;
         };
@@ -3168,6 +3643,110 @@ export interface components {
             /** Detail */
             detail?: string | null;
         };
+        /** ClusterPeer */
+        ClusterPeer: {
+            /** Address */
+            address: string;
+            /** Reachable */
+            reachable: boolean;
+        };
+        /** ClusterSession */
+        ClusterSession: {
+            /**
+             * Neighbor
+             * @description A BGP neighbor, or an address of the pair.
+             */
+            neighbor: string;
+            /**
+             * State
+             * @description BGP's, such as `established`; or `master` or `backup`.
+             */
+            state: string;
+        };
+        /** ClusterSettings */
+        ClusterSettings: {
+            /**
+             * Mode
+             * @default off
+             * @enum {string}
+             */
+            mode?: "off" | "bgp" | "vrrp";
+            /**
+             * Peers
+             * @description The nodes' own addresses on the network that they share.
+             * @default []
+             */
+            peers?: string[];
+            /**
+             * Service Addresses
+             * @description Addresses that every node answers on.
+             * @default []
+             */
+            service_addresses?: string[];
+            /**
+             * Watch Ports
+             * @description The node is failing while one of these has no link.
+             * @default []
+             */
+            watch_ports?: string[];
+            /**
+             * Self Test Seconds
+             * @default 30
+             */
+            self_test_seconds?: number;
+            /**
+             * @default {
+             *       "neighbors": [],
+             *       "prefixes": [],
+             *       "bfd": true
+             *     }
+             */
+            bgp?: components["schemas"]["BgpSettings"];
+            /**
+             * @default {
+             *       "id": 1,
+             *       "priority": 40,
+             *       "addresses": []
+             *     }
+             */
+            vrrp?: components["schemas"]["VrrpSettings"];
+        };
+        /** ClusterStatus */
+        ClusterStatus: {
+            /**
+             * Mode
+             * @enum {string}
+             */
+            mode: "off" | "bgp" | "vrrp";
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "off" | "serving" | "draining" | "drained" | "failing";
+            /**
+             * Healthy
+             * @description False with a fault, which a drain hides from `state`.
+             * @default true
+             */
+            healthy?: boolean;
+            /** Detail */
+            detail: string;
+            /**
+             * Open Flows
+             * @default 0
+             */
+            open_flows?: number;
+            /**
+             * Sessions
+             * @default []
+             */
+            sessions?: components["schemas"]["ClusterSession"][];
+            /**
+             * Peers
+             * @default []
+             */
+            peers?: components["schemas"]["ClusterPeer"][];
+        };
         /** CommitRequest */
         CommitRequest: {
             /**
@@ -3190,6 +3769,11 @@ export interface components {
             /** Sensitive */
             sensitive: string[];
             draft: components["schemas"]["DraftSummary"];
+            /**
+             * Rollout
+             * @description In a fleet, the rollout that takes it to the other nodes.
+             */
+            rollout?: number | null;
         };
         /**
          * Config
@@ -3436,7 +4020,7 @@ export interface components {
             decrypting: boolean;
             /**
              * Warning
-             * @description Set if a restart would undo the change.
+             * @description Set if a restart would undo the change, or if it waits.
              */
             warning?: string | null;
         };
@@ -3459,10 +4043,10 @@ export interface components {
              * @description `elasticsearch` also serves OpenSearch.
              * @enum {string}
              */
-            kind: "syslog" | "splunk" | "elasticsearch";
+            kind: "syslog" | "splunk" | "elasticsearch" | "kafka";
             /**
              * Url
-             * @description `tls://HOST[:6514]` for syslog, else `https://HOST[:PORT][/PATH]`.
+             * @description `tls://HOST[:6514]` for syslog, `tls://HOST[:9093][,HOST…]` for Kafka, else `https://HOST[:PORT][/PATH]`.
              */
             url: string;
             /**
@@ -3488,14 +4072,19 @@ export interface components {
             format?: "json" | "cef";
             /**
              * Index
-             * @description Splunk's index, or what precedes `-FEED` in the names of Elasticsearch's (`margay`).
+             * @description Splunk's index, or what precedes `-FEED` in Elasticsearch's indices and Kafka's topics (`margay`).
              */
             index?: string | null;
             /**
              * Username
-             * @description For Elasticsearch.
+             * @description For Elasticsearch and Kafka.
              */
             username?: string | null;
+            /**
+             * Mechanism
+             * @description Kafka's SASL mechanism. With `username`, the first by default.
+             */
+            mechanism?: ("scram-sha-512" | "scram-sha-256" | "plain") | null;
             /**
              * Ca
              * @description PEM. Trusted instead of the system's roots.
@@ -3534,10 +4123,10 @@ export interface components {
              * @description `elasticsearch` also serves OpenSearch.
              * @enum {string}
              */
-            kind: "syslog" | "splunk" | "elasticsearch";
+            kind: "syslog" | "splunk" | "elasticsearch" | "kafka";
             /**
              * Url
-             * @description `tls://HOST[:6514]` for syslog, else `https://HOST[:PORT][/PATH]`.
+             * @description `tls://HOST[:6514]` for syslog, `tls://HOST[:9093][,HOST…]` for Kafka, else `https://HOST[:PORT][/PATH]`.
              */
             url: string;
             /**
@@ -3563,14 +4152,19 @@ export interface components {
             format?: "json" | "cef";
             /**
              * Index
-             * @description Splunk's index, or what precedes `-FEED` in the names of Elasticsearch's (`margay`).
+             * @description Splunk's index, or what precedes `-FEED` in Elasticsearch's indices and Kafka's topics (`margay`).
              */
             index?: string | null;
             /**
              * Username
-             * @description For Elasticsearch.
+             * @description For Elasticsearch and Kafka.
              */
             username?: string | null;
+            /**
+             * Mechanism
+             * @description Kafka's SASL mechanism. With `username`, the first by default.
+             */
+            mechanism?: ("scram-sha-512" | "scram-sha-256" | "plain") | null;
             /**
              * Ca
              * @description PEM. Trusted instead of the system's roots.
@@ -3580,7 +4174,7 @@ export interface components {
             client_certificate?: string | null;
             /**
              * Secret
-             * @description Splunk's token; Elasticsearch's password, or without `username` its API key. Left out, the stored one is kept; empty, it is removed.
+             * @description Splunk's token; Kafka's password; Elasticsearch's password, or without `username` its API key. Left out, the stored one is kept; empty, it is removed.
              */
             secret?: string | null;
             /**
@@ -3846,6 +4440,23 @@ export interface components {
             /** Passphrase */
             passphrase?: string | null;
         };
+        /** Enrolment */
+        Enrolment: {
+            database: components["schemas"]["Login"];
+            /** Owner */
+            owner: string;
+            /** Vault Key */
+            vault_key: string;
+            /** Pseudonym Key */
+            pseudonym_key: string;
+        };
+        /** EnrolmentRequest */
+        EnrolmentRequest: {
+            /** Secret */
+            secret: string;
+            /** Name */
+            name: string;
+        };
         /**
          * EntryTable
          * @description A pattern with a note or an expiry.
@@ -4040,6 +4651,20 @@ export interface components {
             text: string;
             list: components["schemas"]["ExplainedList"] | null;
         };
+        /** ExternalRootOrder */
+        ExternalRootOrder: {
+            /** Organisation */
+            organisation?: string | null;
+            /** Algorithm */
+            algorithm?: ("p256" | "p384" | "rsa2048" | "rsa3072" | "rsa4096") | null;
+            /** Exclude */
+            exclude?: string[] | null;
+            /**
+             * Node Token
+             * @description The PKCS#11 token in which each node makes its key.
+             */
+            node_token?: string | null;
+        };
         /** @enum {string} */
         FeedName: "flows" | "audit" | "alarms";
         /** FeedProgress */
@@ -4181,6 +4806,208 @@ export interface components {
              * Format: password
              */
             password: string;
+        };
+        /** FleetActivation */
+        FleetActivation: {
+            /**
+             * Force
+             * @description Start although some nodes have no CA under this root yet.
+             * @default false
+             */
+            force?: boolean;
+        };
+        /** FleetDatabase */
+        FleetDatabase: {
+            /**
+             * Host
+             * @description As every node reaches it.
+             */
+            host: string;
+            /**
+             * Port
+             * @default 5432
+             */
+            port?: number;
+            /** Name */
+            name: string;
+            /**
+             * User
+             * @description It owns the database and has CREATEROLE. Its password is not kept.
+             */
+            user: string;
+            /** Password */
+            password: string;
+            /**
+             * Ca
+             * @description PEM. It must vouch for `host`. Only loopback may go without TLS.
+             */
+            ca?: string | null;
+        };
+        /** FleetFounding */
+        FleetFounding: {
+            database: components["schemas"]["FleetDatabase"];
+            /**
+             * Name
+             * @description This node's. By default it keeps the one that it has.
+             */
+            name?: string | null;
+            /**
+             * Url
+             * @description Where other nodes reach this one. By default, as this request did.
+             */
+            url?: string | null;
+        };
+        /** FleetInfo */
+        FleetInfo: {
+            /** Member */
+            member: boolean;
+            /**
+             * Node
+             * @description The one that answers.
+             */
+            node: string;
+            /**
+             * Database
+             * @description HOST:PORT/NAME
+             */
+            database: string | null;
+            /** Nodes */
+            nodes: components["schemas"]["FleetNodeInfo"][];
+        };
+        /** FleetJoining */
+        FleetJoining: {
+            /** Token */
+            token: string;
+            /**
+             * Name
+             * @description This node's. No other may have had it.
+             */
+            name: string;
+            /**
+             * Url
+             * @description Where other nodes reach this one. By default, as this request did.
+             */
+            url?: string | null;
+            /**
+             * Discard Flow Log
+             * @description Needed if this box has logged flows. They are deleted.
+             * @default false
+             */
+            discard_flow_log?: boolean;
+        };
+        /** FleetNodeInfo */
+        FleetNodeInfo: {
+            /** Version */
+            version?: string | null;
+            /**
+             * Revision
+             * @description The number of the revision in force there.
+             */
+            revision?: number | null;
+            /** Decrypting */
+            decrypting?: boolean | null;
+            /** Open Flows */
+            open_flows?: number | null;
+            /**
+             * Cluster
+             * @description The `state` of its `GET /cluster`.
+             */
+            cluster?: string | null;
+            /** Name */
+            name: string;
+            /** Url */
+            url: string;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "up" | "unreachable" | "revoked";
+            /**
+             * Joined At
+             * Format: date-time
+             */
+            joined_at: string;
+            /**
+             * Last Seen
+             * Format: date-time
+             */
+            last_seen: string;
+            /** Revoked At */
+            revoked_at: string | null;
+            /**
+             * Alarms
+             * @description How many are up.
+             */
+            alarms: number;
+            /**
+             * Ordered
+             * @description What it was told to do, and has not done yet.
+             */
+            ordered: ("drain" | "rejoin") | null;
+        };
+        /** FleetRoot */
+        FleetRoot: {
+            /** Id */
+            id: number;
+            /**
+             * Source
+             * @enum {string}
+             */
+            source: "own" | "external";
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "staged" | "active" | "previous" | "retired";
+            /**
+             * Holder
+             * @description The node that keeps the root's key.
+             */
+            holder: string | null;
+            /** @description That of your own PKI comes with its first answer. */
+            certificate: components["schemas"]["Certificate"] | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Rollout
+             * @description Its newest activation.
+             */
+            rollout: number | null;
+            /**
+             * Steps
+             * @description The steps that fit now.
+             */
+            steps: ("answer" | "activate" | "retire")[];
+            /** Warnings */
+            warnings: string[];
+            /** Nodes */
+            nodes: components["schemas"]["NodeCa"][];
+        };
+        /** FleetRootOrder */
+        FleetRootOrder: {
+            /** Organisation */
+            organisation?: string | null;
+            /** Algorithm */
+            algorithm?: ("p256" | "p384" | "rsa2048" | "rsa3072" | "rsa4096") | null;
+            /** Exclude */
+            exclude?: string[] | null;
+            /**
+             * Node Token
+             * @description The PKCS#11 token in which each node makes its key.
+             */
+            node_token?: string | null;
+            /** Common Name */
+            common_name?: string | null;
+            /** Days */
+            days?: number | null;
+            /**
+             * Store
+             * @description Where this node keeps the root's key.
+             */
+            store?: (components["schemas"]["FileStore"] | components["schemas"]["EncryptedStore"] | components["schemas"]["TokenStore"]) | null;
         };
         /** FlowCertificate */
         FlowCertificate: {
@@ -4571,6 +5398,19 @@ export interface components {
              * @default []
              */
             ports?: (components["schemas"]["Span1"] | string)[];
+        };
+        /** IssuedJoinToken */
+        IssuedJoinToken: {
+            /**
+             * Token
+             * @description It is shown once, and admits one node.
+             */
+            token: string;
+            /**
+             * Expires At
+             * Format: date-time
+             */
+            expires_at: string;
         };
         /** IssuedToken */
         IssuedToken: {
@@ -5032,6 +5872,21 @@ export interface components {
              */
             unreadable: number;
         };
+        /** Login */
+        Login: {
+            /** Host */
+            host: string;
+            /** Port */
+            port: number;
+            /** Name */
+            name: string;
+            /** User */
+            user: string;
+            /** Password */
+            password: string;
+            /** Ca */
+            ca: string | null;
+        };
         /** Loop */
         Loop: {
             /**
@@ -5191,6 +6046,19 @@ export interface components {
              */
             vlan?: number | null;
         };
+        /** NewJoinToken */
+        NewJoinToken: {
+            /**
+             * Expires Minutes
+             * @default 60
+             */
+            expires_minutes?: number;
+            /**
+             * Url
+             * @description Where the new node reaches this one, if not at its usual `url`.
+             */
+            url?: string | null;
+        };
         /** NewToken */
         NewToken: {
             /** Name */
@@ -5225,6 +6093,62 @@ export interface components {
              * @description Without one, the account is used through tokens only.
              */
             password?: string | null;
+        };
+        /** NodeCa */
+        NodeCa: {
+            /** Node */
+            node: string;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "waiting" | "requested" | "signed" | "staged" | "canary" | "active" | "previous" | "retired" | "revoking" | "revoked";
+            /** Detail */
+            detail: string;
+            /**
+             * Ca Id
+             * @description Its id under /ca, at that node.
+             */
+            ca_id: string | null;
+            /** Serial */
+            serial: string | null;
+        };
+        /** NodeSettings */
+        NodeSettings: {
+            /** Node */
+            node: string;
+            /**
+             * Revision
+             * @description The last one that the node took; null if none yet.
+             */
+            revision: number | null;
+            /**
+             * In Step
+             * @description Whether it last reported the fleet's newest revision, unchanged.
+             */
+            in_step: boolean;
+            /**
+             * Decrypting
+             * @description As it last reported.
+             */
+            decrypting: boolean | null;
+            /**
+             * Own
+             * @description Where it differs from the fleet's document. Null is the default.
+             */
+            own: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+        };
+        /** NodeSettingsChange */
+        NodeSettingsChange: {
+            /**
+             * Own
+             * @description All of them, by names like `proxy.listen`.
+             */
+            own: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
         };
         /** OidcChange */
         OidcChange: {
@@ -5660,6 +6584,13 @@ export interface components {
             /** Next Cursor */
             next_cursor?: string | null;
         };
+        /** Page[FleetRoot] */
+        Page_FleetRoot_: {
+            /** Items */
+            items: components["schemas"]["FleetRoot"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
         /** Page[FlowRow] */
         Page_FlowRow_: {
             /** Items */
@@ -5706,6 +6637,13 @@ export interface components {
         Page_Revision_: {
             /** Items */
             items: components["schemas"]["Revision"][];
+            /** Next Cursor */
+            next_cursor?: string | null;
+        };
+        /** Page[Rollout] */
+        Page_Rollout_: {
+            /** Items */
+            items: components["schemas"]["Rollout"][];
             /** Next Cursor */
             next_cursor?: string | null;
         };
@@ -6529,6 +7467,65 @@ export interface components {
              */
             allow_sensitive?: boolean;
         };
+        /** Rollout */
+        Rollout: {
+            /** Id */
+            id: number;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "configuration" | "firmware" | "ca";
+            /** Target */
+            target: string;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "running" | "done" | "failed" | "cancelled";
+            /** Detail */
+            detail: string;
+            /** Author */
+            author: string | null;
+            /**
+             * Started At
+             * Format: date-time
+             */
+            started_at: string;
+            /** Ended At */
+            ended_at: string | null;
+            /**
+             * Steps
+             * @description In the order of their turns.
+             */
+            steps: components["schemas"]["RolloutStep"][];
+        };
+        /** RolloutRetry */
+        RolloutRetry: {
+            /**
+             * Allow Sensitive
+             * @description An administrator's consent to turn on what a node has off, such as a plaintext output.
+             * @default false
+             */
+            allow_sensitive?: boolean;
+        };
+        /** RolloutStep */
+        RolloutStep: {
+            /** Node */
+            node: string;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "waiting" | "running" | "done" | "failed" | "passed_over" | "skipped" | "cancelled";
+            /** Detail */
+            detail: string;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+        };
         /** RootOrder */
         RootOrder: {
             /** Common Name */
@@ -7101,6 +8098,26 @@ export interface components {
              *     }
              */
             traffic?: components["schemas"]["TrafficNetwork"];
+            /**
+             * @default {
+             *       "mode": "off",
+             *       "peers": [],
+             *       "service_addresses": [],
+             *       "watch_ports": [],
+             *       "self_test_seconds": 30,
+             *       "bgp": {
+             *         "bfd": true,
+             *         "neighbors": [],
+             *         "prefixes": []
+             *       },
+             *       "vrrp": {
+             *         "addresses": [],
+             *         "id": 1,
+             *         "priority": 40
+             *       }
+             *     }
+             */
+            cluster?: components["schemas"]["ClusterSettings"];
         };
         /** SystemSettingsChange */
         SystemSettingsChange: {
@@ -7815,6 +8832,29 @@ export interface components {
              */
             comment?: string;
         };
+        /** VrrpSettings */
+        VrrpSettings: {
+            /** Interface */
+            interface?: string | null;
+            /**
+             * Id
+             * @description 1 to 255, and the same on both nodes.
+             * @default 1
+             */
+            id?: number;
+            /**
+             * Priority
+             * @description 1 to 80. Of two serving nodes, the higher has the addresses.
+             * @default 40
+             */
+            priority?: number;
+            /**
+             * Addresses
+             * @description Without a prefix length.
+             * @default []
+             */
+            addresses?: string[];
+        };
         /** WiredPort */
         WiredPort: {
             /** Name */
@@ -8520,7 +9560,10 @@ export interface operations {
     };
     list_alarms: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Only those of this node. */
+                node?: string | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -8552,6 +9595,8 @@ export interface operations {
             query?: {
                 cursor?: string | null;
                 limit?: number;
+                /** @description Only those of this node. */
+                node?: string | null;
             };
             header?: never;
             path?: never;
@@ -8587,6 +9632,7 @@ export interface operations {
                 action?: string | null;
                 target?: string | null;
                 address?: string | null;
+                node?: string | null;
                 since?: string | null;
                 until?: string | null;
                 cursor?: string | null;
@@ -10293,6 +11339,93 @@ export interface operations {
             };
         };
     };
+    get_cluster: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ClusterStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    drain_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ClusterStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    rejoin_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ClusterStatus"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
     list_rules: {
         parameters: {
             query?: never;
@@ -11733,6 +12866,521 @@ export interface operations {
             };
         };
     };
+    get_fleet: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    found_fleet: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["FleetFounding"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    create_join_token: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["NewJoinToken"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IssuedJoinToken"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    join_fleet: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["FleetJoining"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    enrol_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EnrolmentRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Enrolment"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    revoke_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    order_drain: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    order_rejoin: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetInfo"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    list_fleet_roots: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_FleetRoot_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    generate_fleet_root: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["FleetRootOrder"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetRoot"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    stage_external_root: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ExternalRootOrder"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetRoot"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    download_node_request: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+                node: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The file. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    answer_node_requests: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Answers"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetRoot"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    export_fleet_root: {
+        parameters: {
+            query?: {
+                format?: "pem" | "der" | "crl";
+            };
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The file. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    activate_fleet_root: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["FleetActivation"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetRoot"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    retire_fleet_root: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FleetRoot"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
     search_flows: {
         parameters: {
             query?: {
@@ -12845,6 +14493,239 @@ export interface operations {
             };
         };
     };
+    list_rollouts: {
+        parameters: {
+            query?: {
+                kind?: ("configuration" | "firmware" | "ca") | null;
+                cursor?: number | null;
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Rollout_"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_rollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Rollout"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    retry_rollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["RolloutRetry"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Rollout"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    cancel_rollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Rollout"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    roll_out_firmware: {
+        parameters: {
+            query?: {
+                allow_downgrade?: boolean;
+                /** @description How long a node waits for its flows. */
+                drain_seconds?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Rollout"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    get_node_settings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NodeSettings"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    set_node_settings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NodeSettingsChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NodeSettings"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
     pull_feed: {
         parameters: {
             query?: {
@@ -13264,6 +15145,35 @@ export interface operations {
                     "application/json": {
                         [key: string]: unknown;
                     };
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ProblemDetails"];
+                };
+            };
+        };
+    };
+    create_support_bundle: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The file. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
                 };
             };
             /** @description A problem */
