@@ -35,7 +35,7 @@ def clear_alarm(db: Session, ctx: Context, kind: str) -> None:
             _clear(db, alarm)
 
 
-def clear_all_of(db: Session, nodes: Select[tuple[str]]) -> None:
+def clear_all_of(db: Session, nodes: Select[Any]) -> None:
     """For nodes that never will themselves."""
     find = select(Alarm).where(Alarm.node.in_(nodes))
     if db.scalar(find.limit(1)):
