@@ -77,6 +77,24 @@ ensure_opensearch() {
     fi
 }
 
+# The broker's jars are org.apache.kafka:kafka_2.13, what it needs to run, and slf4j-simple.
+ensure_kafka() {
+    local prefix=$MARGAY_CACHE/kafka pins=$PWD/build/kafka/jars.sha256 central path transfers=()
+    cmp -s "$pins" "$prefix/installed.txt" && return
+    say "Installing Kafka into $prefix"
+    central=$("$MARGAY_CACHE/venv/bin/python" build/kafka/maven_central.py)
+    while read -r _ path; do
+        transfers+=(--output "$SCRATCH/kafka/$path" "$central/$path")
+    done <"$pins"
+    # A mirror may be plain HTTP. The checksums vouch for the files.
+    curl --fail --silent --show-error --location --retry 3 --netrc-optional --create-dirs --fail-early "${transfers[@]}"
+    (cd "$SCRATCH/kafka" && sha256sum --check --quiet --strict "$pins") || die "Kafka's jars differ from $pins"
+    rm -rf "$prefix"
+    mkdir "$prefix"
+    find "$SCRATCH/kafka" -name '*.jar' -exec mv -t "$prefix" {} +
+    cp "$pins" "$prefix/installed.txt"
+}
+
 # ensure_venv FOLDER LOCK_FILE
 ensure_venv() {
     local venv=$1 lock=$2

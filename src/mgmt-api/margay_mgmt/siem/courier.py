@@ -10,6 +10,7 @@ from margay_mgmt.core.context import Context
 from margay_mgmt.siem import feeds, tls
 from margay_mgmt.siem.elasticsearch import ElasticsearchSender
 from margay_mgmt.siem.formats import without_controls
+from margay_mgmt.siem.kafka import KafkaSender
 from margay_mgmt.siem.models import CursorRow, DestinationRow
 from margay_mgmt.siem.schemas import Settings
 from margay_mgmt.siem.sender import Sender, Target, Undelivered
@@ -24,6 +25,7 @@ _SENDERS: dict[str, type[Sender]] = {
     "syslog": SyslogSender,
     "splunk": SplunkSender,
     "elasticsearch": ElasticsearchSender,
+    "kafka": KafkaSender,
 }
 
 

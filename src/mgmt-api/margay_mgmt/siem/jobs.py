@@ -40,8 +40,8 @@ class _Route(threading.Thread):
                 self._deliver(courier)
                 courier.settle()
             finally:
+                self._lease.release()  # first, so that a close that fails cannot keep every node from delivering
                 courier.close()
-                self._lease.release()
         except (Undelivered, SQLAlchemyError) as error:
             log.warning("destination %d stopped unsettled: %s", self.row.id, type(error).__name__)
         except Exception as error:

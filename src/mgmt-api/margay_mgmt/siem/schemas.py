@@ -15,17 +15,27 @@ class Settings(Schema):
     """All that may be shown of a destination."""
 
     name: Name
-    kind: Literal["syslog", "splunk", "elasticsearch"] = Field(description="`elasticsearch` also serves OpenSearch.")
-    url: str = Field(max_length=1024, description="`tls://HOST[:6514]` for syslog, else `https://HOST[:PORT][/PATH]`.")
+    kind: Literal["syslog", "splunk", "elasticsearch", "kafka"] = Field(
+        description="`elasticsearch` also serves OpenSearch."
+    )
+    url: str = Field(
+        max_length=1024,
+        description="`tls://HOST[:6514]` for syslog, `tls://HOST[:9093][,HOST…]` for Kafka, else `https://HOST[:PORT][/PATH]`.",
+    )
     enabled: bool = True
     feeds: list[FeedName] = Field(default=["flows", "audit", "alarms"], min_length=1, max_length=3)
     format: Literal["json", "cef"] = Field(default="json", description="CEF is for syslog only.")
     index: str | None = Field(
         default=None,
         pattern=r"^[a-z0-9][a-z0-9_.-]{0,99}$",
-        description="Splunk's index, or what precedes `-FEED` in the names of Elasticsearch's (`margay`).",
+        description="Splunk's index, or what precedes `-FEED` in Elasticsearch's index or Kafka's topic (`margay`).",
     )
-    username: str | None = Field(default=None, pattern=r"^[^:\x00-\x1f]{1,256}$", description="For Elasticsearch.")
+    username: str | None = Field(
+        default=None, pattern=r"^[^:\x00-\x1f]{1,256}$", description="For Elasticsearch and Kafka."
+    )
+    mechanism: Literal["scram-sha-512", "scram-sha-256", "plain"] | None = Field(
+        default=None, description="Kafka's SASL mechanism. With `username`, the first by default."
+    )
     ca: Certificates | None = Field(default=None, description="PEM. Trusted instead of the system's roots.")
     client_certificate: Certificates | None = None
 
@@ -34,7 +44,7 @@ class DestinationInput(Settings):
     secret: str | None = Field(
         default=None,
         max_length=4096,
-        description="Splunk's token; Elasticsearch's password, or without `username` its API key. "
+        description="Splunk's token; Kafka's password; Elasticsearch's password, or without `username` its API key. "
         "Left out, the stored one is kept; empty, it is removed.",
         json_schema_extra={"writeOnly": True},
     )

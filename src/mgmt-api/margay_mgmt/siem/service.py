@@ -13,13 +13,14 @@ from margay_mgmt.core.context import Context
 from margay_mgmt.core.problems import Problem
 from margay_mgmt.siem import feeds, tls
 from margay_mgmt.siem.courier import error_text, open_sender
+from margay_mgmt.siem.kafka import broker_urls
 from margay_mgmt.siem.models import CursorRow, DestinationRow
 from margay_mgmt.siem.schemas import Destination, DestinationInput, DestinationTrial, FeedProgress, Settings
 from margay_mgmt.siem.sender import Undelivered
 
 MOST_DESTINATIONS = 16
-# Whoever changes one of these decides who receives the secret.
-_RECIPIENT = ("kind", "url", "ca")
+# Whoever changes one of these decides who receives the secret, or in what form.
+_RECIPIENT = ("kind", "url", "ca", "mechanism")
 
 
 def rows(db: Session, ctx: Context) -> list[DestinationRow]:
@@ -105,10 +106,16 @@ def _store(
 ) -> Destination:
     if any(other is not row and other.settings["name"] == given.name for other in rows(db, ctx)):
         raise Problem(409, "name_taken", "Another destination has this name.", field="name")
-    _check_address(given)
+    for address in broker_urls(given.url) if given.kind == "kafka" else [given.url]:
+        _check_address(given.kind, address)
+    _check_kind(given)
+    if given.kind == "kafka" and given.username:
+        given.mechanism = given.mechanism or "scram-sha-512"
     given.feeds = list(dict.fromkeys(given.feeds))
     settings = given.model_dump(include=set(Settings.model_fields))
-    moved = any(row.settings.get(key) != settings[key] for key in _RECIPIENT)
+    if given.mechanism is None:
+        del settings["mechanism"]  # so that a release without Kafka can still read the other kinds
+    moved = any(row.settings.get(key) != settings.get(key) for key in _RECIPIENT)
     row.sealed_secret = _sealed_secret(ctx, row, given, moved)
     row.sealed_key = _sealed_key(ctx, row, given)
     row.settings, row.failing_since = settings, None
@@ -119,28 +126,36 @@ def _store(
     return describe(db, row)
 
 
-def _check_address(given: DestinationInput) -> None:
-    scheme = "tls" if given.kind == "syslog" else "https"
+def _check_address(kind: str, address: str) -> None:
+    scheme = "tls" if kind in ("syslog", "kafka") else "https"
     try:
-        url = httpx.URL(given.url)
+        url = httpx.URL(address)
         usable = url.scheme == scheme and url.host and b"%" not in url.raw_host
         usable = usable and (url.port is None or 0 < url.port < 65536)
     except (httpx.InvalidURL, UnicodeError):
         usable = False
-    if not usable or "?" in given.url or "#" in given.url or (scheme == "tls" and url.path != "/"):
+    if not usable or "?" in address or "#" in address or (scheme == "tls" and url.path != "/"):
         raise _invalid("url", f"The address of this kind of destination is {scheme}://HOST:PORT.")
     if url.userinfo:
         raise _invalid("url", "Give credentials in username and secret, not in the address.")
+
+
+def _check_kind(given: DestinationInput) -> None:
     if given.format == "cef" and given.kind != "syslog":
         raise _invalid("format", "CEF is for syslog only.")
-    if given.username and given.kind != "elasticsearch":
-        raise _invalid("username", "A user name is for Elasticsearch and OpenSearch only.")
+    if given.username and given.kind not in ("elasticsearch", "kafka"):
+        raise _invalid("username", "A user name is for Elasticsearch, OpenSearch and Kafka only.")
+    if given.mechanism and given.kind != "kafka":
+        raise _invalid("mechanism", "A SASL mechanism is for Kafka only.")
+    if given.kind == "kafka" and (given.mechanism or given.secret) and not given.username:
+        raise _invalid("username", "SASL needs a user name.")
 
 
 def _sealed_secret(ctx: Context, row: DestinationRow, given: DestinationInput, moved: bool) -> str | None:
-    if given.secret is None and row.sealed_secret and given.kind != "syslog":
+    takes_none = given.kind == "syslog" or (given.kind == "kafka" and not given.username)
+    if given.secret is None and row.sealed_secret and not takes_none:
         if moved or row.settings["username"] != given.username:
-            raise _invalid("secret", "The kind, address, CA or user has changed, so give the secret again.")
+            raise _invalid("secret", "The kind, address, CA, user or mechanism has changed, so give the secret again.")
         return row.sealed_secret
     # Tokens are pasted with a line break; a password may really end in a space.
     secret = (given.secret or "") if given.username else (given.secret or "").strip()

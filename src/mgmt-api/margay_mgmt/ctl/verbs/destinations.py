@@ -6,6 +6,7 @@ from margay_mgmt.ctl.commands import SETTINGS, Call, Command, arg
 from margay_mgmt.ctl.failure import Exit, Failure
 
 _SETTINGS = ("name", "kind", "url", "enabled", "feeds", "format", "index", "username", "ca", "client_certificate")
+_KINDS = ("syslog", "splunk", "elasticsearch", "kafka")
 
 destinations = Command("destinations", "Push events to a SIEM")
 destinations.plain(
@@ -22,9 +23,7 @@ def show(call: Call) -> None:
     call.out.show(_find(call))
 
 
-@destinations.verb(
-    "add", "Add one", arg("name"), arg("kind", choices=("syslog", "splunk", "elasticsearch")), arg("url"), SETTINGS
-)
+@destinations.verb("add", "Add one", arg("name"), arg("kind", choices=_KINDS), arg("url"), SETTINGS)
 def add(call: Call) -> None:
     body = {"name": call.args.name, "kind": call.args.kind, "url": call.args.url} | call.settings
     call.out.done(call.api.send("POST", "/destinations", body), f"Added {call.args.name}.")
@@ -33,7 +32,10 @@ def add(call: Call) -> None:
 @destinations.verb("set", "Change some settings of one", arg("name"), SETTINGS)
 def change(call: Call) -> None:
     found = _find(call)
-    body = {key: found[key] for key in _SETTINGS} | call.settings
+    body = {key: found[key] for key in _SETTINGS}
+    if found["kind"] == "kafka":
+        body["mechanism"] = found["mechanism"]
+    body |= call.settings
     call.out.done(call.api.send("PUT", f"/destinations/{found['id']}", body), f"Changed {call.args.name}.")
 
 
