@@ -1,7 +1,6 @@
 """margayctl against the real stack."""
 
 import hashlib
-import io
 import json
 import os
 import pty
@@ -10,29 +9,18 @@ import ssl
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 
 import pytest
 
 from lab.client import Client, client_context, round_trip
+from lab.ctl import ctl_for
 from lab.daemon import NAME, authority
 from lab.process import DEADLINE, REPOSITORY, Background, free_port, run, wait_for
 from lab.siem import SplunkDouble
 from lab.stack import PASSWORD, Stack
-from margay_mgmt.ctl import main
 
 PROGRAM = [sys.executable, "-m", "margay_mgmt.ctl"]
 ENVIRONMENT = {"PYTHONPATH": str(REPOSITORY / "src/mgmt-api")}
-
-
-@dataclass
-class Outcome:
-    status: int
-    out: str
-    errors: str
-
-    def json(self):
-        return json.loads(self.out)
 
 
 @pytest.fixture(scope="module")
@@ -48,15 +36,7 @@ def box(tmp_path_factory, root):
 
 @pytest.fixture
 def ctl(box, capsys, monkeypatch):
-    """Runs a command in this process, which saves starting Python."""
-
-    def ctl(*words, stdin="", status=0, profile=box.profile):
-        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
-        outcome = Outcome(main([*map(str, words), "--profile", str(profile)]), *capsys.readouterr())
-        assert outcome.status == status, outcome
-        return outcome
-
-    return ctl
+    return ctl_for(box.profile, capsys, monkeypatch)
 
 
 def test_signing_in_trusts_only_what_was_given(box, ctl, tmp_path, root):

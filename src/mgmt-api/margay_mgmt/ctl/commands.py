@@ -26,6 +26,7 @@ def flag(name: str, help: str) -> Argument:
 SETTINGS = arg("settings", "a value is JSON, text, @FILE, or - to be asked", nargs="*", metavar="KEY=VALUE")
 LIMIT = arg("-n --limit", "how many at most (50)", type=int, default=50)
 OUTPUT = arg("-o --output", "a file to write, instead of standard output", default="-", metavar="FILE")
+NODE = arg("--node", "only those of this node of a fleet")
 YES = flag("--yes", "do not ask")
 
 

@@ -1,6 +1,7 @@
 """What the user gives: files, secrets, durations and KEY=VALUE words."""
 
 import argparse
+import base64
 import codecs
 import getpass
 import json
@@ -75,16 +76,25 @@ def settings(words: list[str]) -> dict[str, Any]:
     """`a.b=1` nests. A value is JSON if it reads as JSON, a file's text after `@`, asked for if `-`, or else text."""
     result: dict[str, Any] = {}
     for word in words:
-        key, equals, value = word.partition("=")
-        if not (key and equals):
-            raise Failure(f"Expected KEY=VALUE, not {word}")
+        key, value = setting(word)
         *parents, last = key.split(".")
         table = result
         for parent in parents:
             if not isinstance(table := table.setdefault(parent, {}), dict):
                 raise Failure(f"{parent} is given both a value and settings.")
-        table[last] = secret(key) if value == "-" else _value(value)
+        table[last] = value
     return result
+
+
+def setting(word: str) -> tuple[str, Any]:
+    key, equals, value = word.partition("=")
+    if not (key and equals):
+        raise Failure(f"Expected KEY=VALUE, not {word}")
+    return key, secret(key) if value == "-" else _value(value)
+
+
+def encoded(file: Path) -> str:
+    return base64.b64encode(file.read_bytes()).decode()
 
 
 def existing_file(name: str) -> Path:

@@ -2,7 +2,7 @@
 
 from margay_mgmt.ctl import inputs
 from margay_mgmt.ctl.client import given
-from margay_mgmt.ctl.commands import LIMIT, SETTINGS, Call, Command, arg, flag
+from margay_mgmt.ctl.commands import LIMIT, NODE, SETTINGS, Call, Command, arg, flag
 from margay_mgmt.ctl.failure import Exit, Failure
 
 users = Command("users", "Accounts")
@@ -62,13 +62,14 @@ audit = Command("audit", "Who did what")
     arg("--actor"),
     arg("--action"),
     arg("--since", type=inputs.ago),
+    NODE,
     LIMIT,
     default=True,
 )
 def search(call: Call) -> None:
     args = call.args
-    page = call.api.pages("/audit", args.limit, actor=args.actor, action=args.action, since=args.since)
-    call.out.show(page, ["position", "time", "actor", "address", "action", "target", "detail"])
+    page = call.api.pages("/audit", args.limit, actor=args.actor, action=args.action, since=args.since, node=args.node)
+    call.out.show(page, ["position", "time", "actor", "address", "action", "target", "node", "detail"])
 
 
 @audit.verb("verify", "Check its hash chain", arg("--position", "of an entry noted earlier"), arg("--hash"))

@@ -1,8 +1,5 @@
 """The CA and its rollover."""
 
-import base64
-from pathlib import Path
-
 from margay_mgmt.ctl import inputs
 from margay_mgmt.ctl.commands import OUTPUT, SETTINGS, YES, Call, Command, arg
 
@@ -36,7 +33,7 @@ def request(call: Call) -> None:
     arg("--set", "such as file_passphrase=-", dest="settings", action="append", default=[], metavar="KEY=VALUE"),
 )
 def import_(call: Call) -> None:
-    body = {"files": [_encoded(file) for file in call.args.files]} | call.settings
+    body = {"files": [inputs.encoded(file) for file in call.args.files]} | call.settings
     call.out.show(call.api.slowly("Importing", "POST", "/ca/import", body))
 
 
@@ -64,11 +61,9 @@ def unlock(call: Call) -> None:
 
 @ca.verb("issued", "Say whether a certificate was issued here", arg("file", type=inputs.existing_file))
 def issued(call: Call) -> None:
-    call.out.show(call.api.slowly("Searching", "POST", "/ca/ledger/find", {"certificate": _encoded(call.args.file)}))
-
-
-def _encoded(file: Path) -> str:
-    return base64.b64encode(file.read_bytes()).decode()
+    call.out.show(
+        call.api.slowly("Searching", "POST", "/ca/ledger/find", {"certificate": inputs.encoded(call.args.file)})
+    )
 
 
 COMMANDS = [ca]

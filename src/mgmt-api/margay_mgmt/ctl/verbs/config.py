@@ -124,6 +124,8 @@ def edited(call: Call, answer: Any) -> None:
 
 def committed(call: Call, answer: Any) -> None:
     lines = [*_remarks(answer), f"Revision {answer['revision']['number']} is in force."]
+    if rollout := answer.get("rollout"):
+        lines.append(f"It goes on to the other nodes: `margayctl rollouts show {rollout} --wait 10m`.")
     if pending := answer["pending"]:
         lines.append(f"It reverts in {pending['seconds_left']:.0f} s, unless you run `margayctl config confirm`.")
     call.out.done(answer, *lines)

@@ -19,7 +19,7 @@ flows.plain("fields", "The fields of the filter language", "GET /flows/fields", 
 
 @flows.verb("search", "Search the log, the newest first", _FILTER, *_PERIOD, LIMIT)
 def search(call: Call) -> None:
-    call.out.show(call.api.pages("/flows", call.args.limit, **_query(call)), ["id", "time", *_COLUMNS])
+    call.out.show(call.api.pages("/flows", call.args.limit, **_query(call)), ["id", "time", *_COLUMNS, "node"])
 
 
 @flows.verb("follow", "Print flows as they are logged", _FILTER, arg("-n --limit", "stop after so many", type=int))
@@ -29,7 +29,7 @@ def follow(call: Call) -> None:
         if batch["skipped"]:
             call.out.warn(f"{batch['skipped']:,} flows were passed over to keep up.")
         for flow in batch["items"]:
-            call.out.row(flow, ["time", *_COLUMNS])
+            call.out.row(flow, ["time", *_COLUMNS, "node"])
             if (shown := shown + 1) == call.args.limit:
                 return
 

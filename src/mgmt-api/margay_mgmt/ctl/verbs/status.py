@@ -1,6 +1,6 @@
 """How the box is doing."""
 
-from margay_mgmt.ctl.commands import LIMIT, Call, Command, command
+from margay_mgmt.ctl.commands import LIMIT, NODE, Call, Command, command
 from margay_mgmt.ctl.failure import Exit, Failure
 
 
@@ -34,12 +34,17 @@ def self_test(call: Call) -> None:
 
 
 alarms = Command("alarms", "What needs attention")
-alarms.plain("list", "The alarms that are up", "GET /alarms", "kind first count detail", default=True)
 
 
-@alarms.verb("history", "When alarms were raised and cleared", LIMIT)
+@alarms.verb("list", "The alarms that are up", NODE, default=True)
+def list_alarms(call: Call) -> None:
+    call.out.show(call.api.get("/alarms", node=call.args.node), ["kind", "first", "count", "node", "detail"])
+
+
+@alarms.verb("history", "When alarms were raised and cleared", NODE, LIMIT)
 def history(call: Call) -> None:
-    call.out.show(call.api.pages("/alarms/history", call.args.limit), ["time", "kind", "change", "detail"])
+    page = call.api.pages("/alarms/history", call.args.limit, node=call.args.node)
+    call.out.show(page, ["time", "kind", "change", "node", "detail"])
 
 
 COMMANDS = [status, counters, ports, bridge, self_test, alarms]
