@@ -1,13 +1,16 @@
 <script lang="ts">
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { status } from '$lib/status.svelte';
   import { Mark } from '$lib/ui';
+
+  const node = $derived(fleet.member ? fleet.data?.node : status.data?.node);
 </script>
 
 <a href="/" title={status.data && `Version ${status.data.version}`}>
   <Mark />
   <span>
     <strong>Margay</strong>
-    {#if status.data?.node}<small class="muted truncate">{status.data.node}</small>{/if}
+    {#if node}<small class="muted truncate">{node}</small>{/if}
   </span>
 </a>
 

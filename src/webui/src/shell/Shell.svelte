@@ -3,6 +3,7 @@
   import Absence from '$lib/appliance/Absence.svelte';
   import { power } from '$lib/appliance/power.svelte';
   import TrialBar from '$lib/appliance/TrialBar.svelte';
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { router } from '$lib/router.svelte';
   import { status } from '$lib/status.svelte';
   import { Button, Dialog } from '$lib/ui';
@@ -22,6 +23,7 @@
   let shownPath = router.path;
 
   onMount(() => status.watch());
+  onMount(() => fleet.watch());
 
   $effect(() => {
     if (router.path === shownPath) return;

@@ -16,7 +16,14 @@
   }
   let { trafficOnly = false, children }: Props = $props();
 
-  const NAMES = { hostname: 'host name', management: 'management', dns: 'DNS', time: 'time', traffic: 'traffic' };
+  const NAMES = {
+    hostname: 'host name',
+    management: 'management',
+    dns: 'DNS',
+    time: 'time',
+    traffic: 'traffic',
+    cluster: 'scale-out',
+  };
   const task = new Task();
   let confirmSeconds = $state<number | null>(180);
   const offersTrial = $derived(!trafficOnly || edits.changed.includes('management'));

@@ -3,7 +3,7 @@ import { same } from '$lib/draft/tree';
 import { appliance } from './appliance.svelte';
 import type { Settings } from './types';
 
-const SECTIONS = ['hostname', 'management', 'dns', 'time', 'traffic'] as const;
+const SECTIONS = ['hostname', 'management', 'dns', 'time', 'traffic', 'cluster'] as const;
 
 /** Edits of the system settings that are not applied yet. They outlast a move to another page. */
 class Edits {

@@ -1,16 +1,31 @@
 <script lang="ts">
   import { api, ok, type Schemas } from '$lib/api';
+  import { fleet } from '$lib/fleet/fleet.svelte';
+  import NodeSelect from '$lib/fleet/NodeSelect.svelte';
   import { count } from '$lib/format';
   import { Resource } from '$lib/resource.svelte';
+  import { router } from '$lib/router.svelte';
   import { Empty, Loaded, Notice, Page, Time } from '$lib/ui';
   import History from './History.svelte';
   import { alarmKind } from './kinds';
 
-  const alarms = new Resource(() => ok(api.GET('/api/v1/alarms')), { refreshSeconds: 5 });
+  const node = $derived(router.query.get('node') || undefined);
+  const alarms = new Resource(() => ok(api.GET('/api/v1/alarms', { params: { query: { node } } })), {
+    refreshSeconds: 5,
+  });
   const explained = (alarm: Schemas['ActiveAlarm']) => ({ ...alarm, ...alarmKind(alarm.kind) });
 </script>
 
 <Page title="Alarms" description="An alarm clears by itself once its cause is gone.">
+  {#snippet actions()}
+    {#if fleet.member || node}
+      <NodeSelect
+        aria-label="Node"
+        value={node ?? ''}
+        onchange={(event) => router.setQuery({ node: event.currentTarget.value, before: null })}
+      />
+    {/if}
+  {/snippet}
   <div class="stack">
     <Loaded resource={alarms} isEmpty={({ items }) => !items.length}>
       {#snippet children({ items })}
@@ -36,7 +51,7 @@
         <Empty title="No alarms">Nothing needs your attention.</Empty>
       {/snippet}
     </Loaded>
-    <History />
+    <History {node} />
   </div>
 </Page>
 

@@ -1,13 +1,16 @@
 <script lang="ts">
   import { api, ok } from '$lib/api';
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { Resource } from '$lib/resource.svelte';
   import { router } from '$lib/router.svelte';
   import { Badge, Button, Card, Loaded, Table, Time } from '$lib/ui';
   import { alarmKind } from './kinds';
 
+  let { node }: { node?: string } = $props();
+
   const cursor = $derived(router.query.get('before') ?? undefined);
   const history = new Resource(
-    () => ok(api.GET('/api/v1/alarms/history', { params: { query: { cursor, limit: 50 } } })),
+    () => ok(api.GET('/api/v1/alarms/history', { params: { query: { cursor, node, limit: 50 } } })),
     { refreshSeconds: 5 },
   );
   const older = $derived(history.data?.next_cursor ?? null);
@@ -21,11 +24,16 @@
   <Loaded resource={history} isEmpty={({ items }) => !items.length}>
     {#snippet children({ items })}
       <Table label="Alarm history">
-        <thead><tr><th>Time</th><th>Change</th><th>Alarm</th></tr></thead>
+        <thead
+          ><tr
+            ><th>Time</th>{#if fleet.member}<th>Node</th>{/if}<th>Change</th><th>Alarm</th></tr
+          ></thead
+        >
         <tbody>
           {#each items as event, index (index)}
             <tr>
               <td><Time value={event.time} /></td>
+              {#if fleet.member}<td>{event.node}</td>{/if}
               <td>
                 {#if event.change === 'raised'}
                   <Badge tone="warn">Raised</Badge>

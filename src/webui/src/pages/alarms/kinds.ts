@@ -122,7 +122,7 @@ const KINDS: Record<string, AlarmKind | undefined> = {
   },
   events_lost: {
     title: 'Events were dropped',
-    remedy: 'Check the disk, or the program that reads the event file.',
+    remedy: 'Check the disk, the event file’s reader, or why a role was restarted.',
   },
   mirror_loss: {
     title: 'The plaintext mirror dropped packets',
@@ -209,6 +209,35 @@ const KINDS: Record<string, AlarmKind | undefined> = {
     title: 'A disk is nearly full',
     remedy: 'Traffic goes on, but logs and changes may be lost. Delete captures and backups, or keep a smaller log.',
     link: { href: '/log', label: 'Log and captures' },
+  },
+  fleet_database_unreachable: {
+    title: 'A node cannot reach the fleet’s database',
+    remedy: 'Its traffic goes on, and its logs wait. Check the server and the network in between.',
+    link: { href: '/fleet', label: 'Fleet' },
+  },
+  fleet_node_unreachable: {
+    title: 'A node does not report',
+    remedy: 'It is off, or cut off from the database. Bring it back, or revoke it if it is gone for good.',
+    link: { href: '/fleet', label: 'Fleet' },
+  },
+  rollout_failed: {
+    title: 'A rollout has stopped',
+    remedy: 'Mend what the detail names and retry it, or cancel it.',
+    link: { href: '/fleet?tab=rollouts', label: 'Rollouts' },
+  },
+  config_out_of_step: {
+    title: 'A node’s configuration differs from the fleet’s',
+    remedy: 'Run the newest rollout of the configuration again.',
+    link: { href: '/fleet?tab=rollouts', label: 'Rollouts' },
+  },
+  fleet_ca: {
+    title: 'The fleet’s CA needs attention',
+    link: { href: '/fleet?tab=ca', label: 'The fleet’s CA' },
+  },
+  cluster_fault: {
+    title: 'A node cannot ask for its share of the traffic',
+    remedy: 'Other nodes take it, if there are any. Mend the self-test, link or session that the detail names.',
+    link: { href: '/fleet?tab=scale-out', label: 'Scale-out' },
   },
   backup_failed: {
     title: 'The scheduled backup failed',

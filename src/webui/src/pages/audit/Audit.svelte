@@ -1,5 +1,6 @@
 <script lang="ts">
   import { api, ok, type Schemas } from '$lib/api';
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { count } from '$lib/format';
   import { Resource } from '$lib/resource.svelte';
   import { router } from '$lib/router.svelte';
@@ -40,7 +41,12 @@
     {#snippet children(page)}
       <div class="stack">
         <Table label="Audit entries">
-          <thead><tr><th>Time</th><th>Who</th><th>What</th><th>Target</th><th>From</th></tr></thead>
+          <thead
+            ><tr
+              ><th>Time</th><th>Who</th><th>What</th><th>Target</th><th>From</th>{#if fleet.member}<th>Node</th
+                >{/if}</tr
+            ></thead
+          >
           <tbody>
             {#each page.items as entry (entry.position)}
               <tr>
@@ -54,6 +60,7 @@
                 </td>
                 <td><div class="target truncate" title={entry.target}>{entry.target}</div></td>
                 <td class="mono">{entry.address}</td>
+                {#if fleet.member}<td>{entry.node}</td>{/if}
               </tr>
             {/each}
           </tbody>

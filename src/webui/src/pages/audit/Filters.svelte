@@ -1,8 +1,10 @@
 <script lang="ts" module>
-  export const FILTERS = ['actor', 'action', 'target', 'address', 'since', 'until'];
+  export const FILTERS = ['actor', 'action', 'target', 'address', 'node', 'since', 'until'];
 </script>
 
 <script lang="ts">
+  import { fleet } from '$lib/fleet/fleet.svelte';
+  import NodeSelect from '$lib/fleet/NodeSelect.svelte';
   import { router } from '$lib/router.svelte';
   import { Button, Field } from '$lib/ui';
   import { AREAS } from './actions';
@@ -43,6 +45,15 @@
   </Field>
   <Field label="Target"><input name="target" value={given('target')} /></Field>
   <Field label="Address"><input name="address" value={given('address')} /></Field>
+  {#if fleet.member || given('node')}
+    <Field label="Node"
+      ><NodeSelect
+        name="node"
+        value={given('node')}
+        onchange={(event) => event.currentTarget.form?.requestSubmit()}
+      /></Field
+    >
+  {/if}
   <div class="time">
     <Field label="Since"
       ><input name="since" type="datetime-local" max="9999-12-31T23:59" value={local(given('since'))} /></Field

@@ -1,5 +1,6 @@
 <script lang="ts">
   import type { Schemas } from '$lib/api';
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { Resource } from '$lib/resource.svelte';
   import { router } from '$lib/router.svelte';
   import { session } from '$lib/session.svelte';
@@ -50,6 +51,9 @@
     {#if router.query.get('tab') === 'ledger' && session.can('flows:read')}
       <Ledger />
     {:else}
+      {#if fleet.member}<Notice
+          >These are the CAs of this node alone. Roll over <a href="/fleet?tab=ca">the fleet’s root</a> to change them all.</Notice
+        >{/if}
       <Warnings {warnings} />
       <Loaded resource={authorities}>
         <div class="stack">

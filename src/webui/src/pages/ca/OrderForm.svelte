@@ -3,6 +3,7 @@
   import { Task } from '$lib/task.svelte';
   import { Button, ErrorNotice, Field, LinesInput } from '$lib/ui';
   import KeyStoreFields, { KeyStoreChoice } from './KeyStoreFields.svelte';
+  import KeyType from './KeyType.svelte';
 
   let { way, ondone }: { way: 'generate' | 'csr'; ondone: (change: Schemas['CaChange']) => void } = $props();
 
@@ -36,15 +37,7 @@
   <details>
     <summary>Key, lifetime and excluded domains</summary>
     <div class="stack">
-      <Field label="Key type">
-        <select bind:value={algorithm}>
-          <option value="p256">ECDSA P-256 (fastest)</option>
-          <option value="p384">ECDSA P-384</option>
-          <option value="rsa2048">RSA 2048</option>
-          <option value="rsa3072">RSA 3072</option>
-          <option value="rsa4096">RSA 4096</option>
-        </select>
-      </Field>
+      <KeyType bind:value={algorithm} />
       {#if way === 'generate'}
         <Field label="Lifetime in days"><input type="number" required min="1" max="36525" bind:value={days} /></Field>
       {/if}

@@ -1,4 +1,5 @@
 <script lang="ts">
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { count } from '$lib/format';
   import { Resource } from '$lib/resource.svelte';
   import { router } from '$lib/router.svelte';
@@ -25,7 +26,10 @@
   const alarms = $derived(status.alarms.filter(({ kind }) => kind !== 'decryption_stopped'));
 </script>
 
-<Page title="Dashboard">
+<Page
+  title="Dashboard"
+  description={fleet.member ? `The top row is ${fleet.data?.node} now. The charts cover all nodes.` : undefined}
+>
   {#snippet actions()}
     {#if session.can('flows:read')}<PeriodPicker {period} />{/if}
   {/snippet}
@@ -33,7 +37,7 @@
     {#if alarms.length}
       <Notice tone="warn">
         <a href="/alarms">{count(alarms.length, 'alarm')}</a>:
-        {alarms.map(({ kind }) => alarmKind(kind).title).join('. ')}.
+        {[...new Set(alarms.map(({ kind }) => alarmKind(kind).title))].join('. ')}.
       </Notice>
     {/if}
     {#if live.error}<ErrorNotice error={live.error} />{/if}

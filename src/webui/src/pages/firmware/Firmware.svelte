@@ -3,9 +3,10 @@
   import OnAppliance from '$lib/appliance/OnAppliance.svelte';
   import { shutDown } from '$lib/appliance/power.svelte';
   import type { Slot } from '$lib/appliance/types';
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { Resource, whileVisible } from '$lib/resource.svelte';
   import { session } from '$lib/session.svelte';
-  import { Button, Card, Facts, Page } from '$lib/ui';
+  import { Button, Card, Facts, Notice, Page } from '$lib/ui';
   import { install } from './installation.svelte';
   import Install from './Install.svelte';
   import SlotCard from './SlotCard.svelte';
@@ -32,6 +33,9 @@
   <Page title="Firmware" description="The box holds two releases. If a new one fails, it goes back by itself.">
     <OnAppliance {resource} otherwise="Upgrade it in the way that you installed it.">
       {#snippet children(firmware)}
+        {#if fleet.member}<Notice
+            >This page is about this node alone. A <a href="/fleet?tab=rollouts">rollout</a> upgrades all of them in turn.</Notice
+          >{/if}
         {#if !installing}<Standing {firmware} onchange={resource.reload} />{/if}
         <div class="grid">
           {#each firmware.slots as held (held.name)}

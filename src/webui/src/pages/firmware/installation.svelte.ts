@@ -2,12 +2,20 @@ import { ApiError, upload } from '$lib/api';
 import { confirm } from '$lib/confirm.svelte';
 
 /** The upload of a bundle. It goes on while the user looks at other pages. */
-class Install {
+export class Install {
   file = $state.raw<File>();
   /** The share that the browser has sent, while an upload runs. */
   sent = $state<number>();
   error = $state.raw<ApiError>();
   #abort?: AbortController;
+  #url: (allowDowngrade: boolean) => string;
+
+  constructor(url: (allowDowngrade: boolean) => string) {
+    this.#url = url;
+    window.addEventListener('beforeunload', (event) => {
+      if (this.sent !== undefined) event.preventDefault();
+    });
+  }
 
   choose(file: File): void {
     this.file = file;
@@ -39,7 +47,7 @@ class Install {
     this.sent = 0;
     try {
       const onProgress = (share: number) => (this.sent = share);
-      await upload('PUT', `/api/v1/firmware?allow_downgrade=${allowDowngrade}`, this.file, { onProgress, signal });
+      await upload('PUT', this.#url(allowDowngrade), this.file, { onProgress, signal });
       this.file = undefined;
     } catch (error) {
       if (!signal.aborted) return ApiError.from(error);
@@ -49,8 +57,4 @@ class Install {
   }
 }
 
-export const install = new Install();
-
-window.addEventListener('beforeunload', (event) => {
-  if (install.sent !== undefined) event.preventDefault();
-});
+export const install = new Install((allowDowngrade) => `/api/v1/firmware?allow_downgrade=${allowDowngrade}`);

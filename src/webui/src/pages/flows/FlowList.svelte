@@ -1,5 +1,6 @@
 <script lang="ts">
   import { onDestroy, tick } from 'svelte';
+  import { fleet } from '$lib/fleet/fleet.svelte';
   import { bytes, duration, time } from '$lib/format';
   import { ActionBadge, VirtualList } from '$lib/ui';
   import { keyOf, type Row } from './feeds.svelte';
@@ -24,6 +25,7 @@
   let height = $state(0);
   const attention = { pointer: false, scroll: false, keyboard: false };
   const compact = $derived(width < ONE_LINE_WIDTH);
+  const nodes = $derived(fleet.member && rows[0]?.id !== null);
 
   onDestroy(() => (browsing = false));
 
@@ -69,12 +71,13 @@
 </script>
 
 {#if !compact}
-  <div class="columns head muted" aria-hidden="true">
+  <div class={['columns head muted', { nodes }]} aria-hidden="true">
     <span>{rows[0]?.id === null ? 'Began' : 'Ended'}</span>
     <span>Action</span>
     <span>Host</span>
     <span>Client</span>
     <span>Result</span>
+    {#if nodes}<span>Node</span>{/if}
     <span class="right">Data</span>
     <span class="right">Duration</span>
   </div>
@@ -97,7 +100,7 @@
     {#snippet row(flow)}
       <button
         type="button"
-        class={['columns', { compact }]}
+        class={['columns', { compact, nodes }]}
         tabindex="-1"
         data-flow={keyOf(flow)}
         aria-current={keyOf(flow) === selected}
@@ -111,6 +114,7 @@
         <span class="client truncate muted">{flow.client}</span>
         <span class={['result truncate', { failed: flow.outcome === 'failure' }]}>{result(flow.reason)}</span>
         {#if !compact}
+          {#if nodes}<span class="truncate muted">{flow.node}</span>{/if}
           <span class="right muted">{bytes(flow.client_bytes + flow.origin_bytes)}</span>
           <span class="right muted">{duration(flow.duration_ms / 1000)}</span>
         {/if}
@@ -134,6 +138,9 @@
     border-bottom: 1px solid var(--border);
     font-variant-numeric: tabular-nums;
     white-space: nowrap;
+  }
+  .nodes:not(.compact) {
+    grid-template-columns: 5.75rem 6rem minmax(0, 3fr) minmax(0, 1.5fr) minmax(0, 2.5fr) minmax(0, 1fr) 4.25rem 5.25rem;
   }
   .head {
     flex: none;

@@ -3,12 +3,14 @@
   import X from '@lucide/svelte/icons/x';
   import { tick, untrack } from 'svelte';
   import { download } from '$lib/api';
+  import { fleet } from '$lib/fleet/fleet.svelte';
+  import NodeSelect from '$lib/fleet/NodeSelect.svelte';
   import { router } from '$lib/router.svelte';
   import { Task } from '$lib/task.svelte';
   import { Button, Empty, ErrorNotice, Page, Tabs } from '$lib/ui';
   import FeedStatus from './FeedStatus.svelte';
   import { LiveFeed, OpenFeed, PastFeed } from './feeds.svelte';
-  import { isFilterError } from './filter';
+  import { grouped, isFilterError, splitNode, withNode } from './filter';
   import FilterBox from './FilterBox.svelte';
   import FlowList from './FlowList.svelte';
   import LoggedFlow from './LoggedFlow.svelte';
@@ -60,7 +62,7 @@
 
   function toggleFailures() {
     if (failuresOnly) return apply(filter.slice(0, -FAILURES.length).trim());
-    apply(`${/\bor\b|\|/i.test(filter) ? `(${filter})` : filter} ${FAILURES}`.trim());
+    apply(`${grouped(filter)} ${FAILURES}`.trim());
   }
 
   async function select(flow: string) {
@@ -119,12 +121,22 @@
         {#if view === 'history'}
           <TimeRange {since} {until} onchange={(range) => router.setQuery({ ...range, view, flow: null })} />
         {/if}
+        {#if fleet.member && view !== 'open'}
+          <NodeSelect
+            aria-label="Node"
+            value={splitNode(filter).node}
+            onchange={(event) => apply(withNode(filter, event.currentTarget.value))}
+          />
+        {/if}
         {#if view !== 'open'}
           <Button variant={failuresOnly ? 'primary' : 'secondary'} aria-pressed={failuresOnly} onclick={toggleFailures}>
             Failures only
           </Button>
         {/if}
       </div>
+      {#if fleet.member && view === 'open'}<p class="muted">
+          Only those of {fleet.data?.node}. Each node’s console shows its own.
+        </p>{/if}
       <ErrorNotice error={exporting.error} />
       {#if !problem}<ErrorNotice error={feed.error} onretry={() => feed.load()} />{/if}
     </div>

@@ -15,6 +15,27 @@ export function term(field: string, value: string): string {
   return /^[\w.-]+$/.test(value) ? `${field}:${value}` : `${field}:"${value.replace(/["\\*]/g, '\\$&')}"`;
 }
 
+const LEADING_NODE = /^node:([\w.-]+)(?: +|$)/;
+const ALTERNATIVES = /\bor\b|\|/i;
+
+/** The filter, made fit to stand beside another term. */
+export function grouped(filter: string): string {
+  return ALTERNATIVES.test(filter) && !/^\([^()]*\)$/.test(filter) ? `(${filter})` : filter;
+}
+
+/** The node that a filter begins with and is confined to, and the rest. */
+export function splitNode(filter: string): { node: string; rest: string } {
+  const [found = '', node = ''] = LEADING_NODE.exec(filter) ?? [];
+  const rest = filter.slice(found.length);
+  const isConfined = !ALTERNATIVES.test(rest.replace(/\(.*\)/, '')) && !/^(and\b|&)/i.test(rest);
+  return isConfined ? { node, rest } : { node: '', rest: filter };
+}
+
+export function withNode(filter: string, node: string): string {
+  const { rest } = splitNode(filter);
+  return node ? `${term('node', node)} ${grouped(rest)}`.trim() : rest;
+}
+
 export function flowsLink(filter: string, more: Record<string, string> = {}): string {
   return `/flows?${new URLSearchParams({ filter, ...more })}`;
 }
