@@ -13,15 +13,17 @@ from pathlib import Path
 
 import pytest
 
+from lab.daemon import authority
 from lab.drafting import rule
 from lab.fleet import open_fleet
 from lab.handshake import client_hello
-from lab.process import Background, free_port, wait_for
+from lab.process import DEADLINE, Background, free_port, wait_for
 from lab.resources import ANY, audited, commit, ok, refusal, upload
 from lab.scratch_box import ScratchBox
-from lab.stack import START_DEADLINE, Stack
+from lab.stack import Stack
 
 NAMES = ["node1", "node2", "node3"]
+PATIENCE = 3 * DEADLINE
 
 
 # Its router never answers, which a drain does not need.
@@ -115,7 +117,7 @@ def announcing(fleet, appliances):
 @pytest.fixture
 def silent_server():
     with socket.create_server(("127.0.0.1", 0)) as server:
-        yield f"127.0.0.1:{server.getsockname()[1]}"
+        yield authority(server.getsockname())
 
 
 def tunnel(node, destination):
@@ -147,7 +149,7 @@ def newest(node, kind="configuration"):
 
 def ended(node, kind="configuration"):
     """The newest rollout's state, and each step's."""
-    wait_for(lambda: newest(node, kind)["state"] != "running", "the rollout to end", START_DEADLINE)
+    wait_for(lambda: newest(node, kind)["state"] != "running", "the rollout to end", PATIENCE)
     rollout = newest(node, kind)
     return rollout["state"], {step["node"]: step["state"] for step in rollout["steps"]}
 
@@ -156,7 +158,7 @@ def in_step(fleet):
     def reports():
         return [fleet.nodes[0].admin.get(f"/fleet/nodes/{name}/settings").json() for name in NAMES]
 
-    wait_for(lambda: all(it.get("in_step") for it in reports()), "every node to be in step", START_DEADLINE)
+    wait_for(lambda: all(it.get("in_step") for it in reports()), "every node to be in step", PATIENCE)
     assert ended(fleet.nodes[0])[0] == "done"
 
 
@@ -305,7 +307,7 @@ def test_a_local_change_stays_local_and_raises_an_alarm(fleet):
 
 def test_an_unconfirmed_commit_reverts_everywhere_without_the_database_and_plaintext_stays_off(fleet):
     first = fleet.nodes[0]
-    commit(first.admin, {"rules": [rule("forgotten")], "mirror": None}, confirm_seconds=12)
+    commit(first.admin, {"rules": [rule("forgotten")], "mirror": None}, confirm_seconds=20)
     wait_for(lambda: all(rules(node) == ["forgotten"] for node in fleet.nodes), "the commit to reach all")
     with fleet.postgres.outage():
         wait_for(lambda: all(rules(node) == ["meanwhile"] for node in fleet.nodes), "every daemon's own timer")
@@ -333,13 +335,13 @@ def test_a_bad_bundle_goes_no_further_than_the_first_node(fleet, appliances, ann
     wait_for(lambda: announced(first) == "serving", "the node to rejoin")
 
 
-def test_firmware_goes_node_by_node_and_stops_at_a_fallback(fleet, appliances, announcing, silent_server):
+def test_firmware_goes_node_by_node_and_stops_at_a_fallback(fleet, appliances, announcing):
     third = fleet.nodes[2]
 
     def reboot(name, reboots, *boots, with_stack=False):
         """Waits for the order to reboot, which must be the only new one, and then boots each of `boots`."""
         appliance, node = appliances[name], fleet.nodes[NAMES.index(name)]
-        wait_for(lambda: appliance.reboots() == reboots[NAMES.index(name)], f"{name} to reboot", START_DEADLINE)
+        wait_for(lambda: appliance.reboots() == reboots[NAMES.index(name)], f"{name} to reboot", PATIENCE)
         assert [each.reboots() for each in appliances.values()] == reboots
         appliance.close()
         if with_stack:
@@ -351,7 +353,7 @@ def test_firmware_goes_node_by_node_and_stops_at_a_fallback(fleet, appliances, a
         appliance.serve(node.url)
 
     bundle = appliances["node1"].box.bundle()
-    with tunnel(fleet.nodes[0], silent_server):
+    with socket.create_server(("127.0.0.1", 0)) as origin, tunnel(fleet.nodes[0], authority(origin.getsockname())):
         assert ok(third.admin.put("/fleet/firmware", content=bundle), 202)["target"] == "2.0.0"
         assert refusal(third.admin.put("/fleet/firmware", content=bundle)) == (409, "busy")
         wait_for(lambda: "flows open: 1" in newest(third, "firmware")["steps"][0]["detail"], "the drain to wait")

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field, JsonValue
 
 from margay_mgmt.core.schemas import Reply, Schema
 
-RolloutKind = Literal["configuration", "firmware"]
+RolloutKind = Literal["configuration", "firmware", "ca"]
 
 
 class RolloutStep(Reply):

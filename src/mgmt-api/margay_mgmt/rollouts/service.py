@@ -52,9 +52,9 @@ def enlist(db: Session, ctx: Context, kind: str, target: str, plan: dict[str, An
     if rollout is None or rollout.target != target:
         start(db, ctx, None, kind, target, plan)
     elif rollout.state in ("running", "done"):
-        step = rollout.step_of(ctx.node) or _add_step(db, rollout, ctx.node)
-        if step.state in ("waiting", "done", "skipped"):
-            reopen(db, rollout, step)
+        step = rollout.step_of(ctx.node)
+        if step is None or step.state in ("done", "skipped"):
+            reopen(db, rollout, step or _add_step(db, rollout, ctx.node))
 
 
 def retry(db: Session, ctx: Context, caller: Caller, number: int, allow_sensitive: bool) -> Rollout:

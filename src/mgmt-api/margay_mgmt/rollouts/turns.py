@@ -54,10 +54,12 @@ def keep_alarm(ctx: Context) -> None:
 
 
 def _is_busy(db: Session, ctx: Context, procedure: Procedure) -> bool:
-    rollout = service.newest(db, procedure.kind)
-    if rollout is None:
-        return False
-    return rollout.state == "running" or bool(_missed(rollout, ctx, procedure) or _under_way(db, procedure.kind))
+    """One query, since every node asks this all day."""
+    newest = select(func.max(Rollout.id)).filter_by(kind=procedure.kind).correlate(None).scalar_subquery()
+    is_missed = (Rollout.id == newest) & (Rollout.state == "done") & (Step.state == "passed_over")
+    is_open = (Rollout.state == "running") | (Step.state == "running")
+    is_due = is_open | (is_missed & (Step.node == ctx.node)) if procedure.catches_up else is_open
+    return db.scalar(select(Rollout.id).join(Step).where(Rollout.kind == procedure.kind, is_due).limit(1)) is not None
 
 
 def _missed(rollout: Rollout, ctx: Context, procedure: Procedure) -> Step | None:
@@ -80,7 +82,8 @@ def _claim(db: Session, ctx: Context, procedure: Procedure, is_ready: bool) -> T
         silence = _silence(db, step.node)
         if silence is None:
             _end(db, rollout, step, "skipped", "The node is revoked.")
-        elif silence > procedure.patience_seconds:
+        # A node that is just back may take its turn before it has reported.
+        elif min(silence, (service.now(db) - step.updated_at).total_seconds()) > procedure.patience_seconds:
             _end(db, rollout, step, "failed", f"The node fell silent in the middle of its turn. {step.detail}")
         return None
     latest = service.newest(db, procedure.kind)
