@@ -16,7 +16,7 @@ PROGRAM := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/margayd
 # Always the whole workspace: another selection can change features, and so build OpenSSL again.
 CARGO_FLAGS := --locked --workspace
 
-TEST_AREAS := $(filter-out image,$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.py)))))
+TEST_AREAS := $(filter-out image install,$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.py)))))
 BENCH_AREAS := interception policy packet monitor balancer api
 ALSO_interception := tests/daemon
 # The tests of flows again, through the packet engine on each driver. The argument is flags for pytest.
@@ -26,7 +26,8 @@ AFTER_packet = $(call ACROSS_BRIDGES,$(ARGS))
 
 .NOTPARALLEL:
 .PHONY: help build console run demo screenshots test lint unit-test test-programs check-freebsd lock api-schema
-.PHONY: test-image image-debian image-freebsd
+.PHONY: soak test-image image-debian image-freebsd
+.PHONY: deb sbom test-install
 .PHONY: $(TEST_AREAS:%=test-%) $(BENCH_AREAS:%=bench-%)
 
 help:
@@ -37,9 +38,13 @@ help:
 	@echo 'make console        build the console into src/webui/dist'
 	@echo 'make image-debian   build the Debian image and its firmware bundle into dist'
 	@echo 'make image-freebsd  the same for the nanobsd image, on FreeBSD'
+	@echo 'make deb            build the Debian package into dist'
+	@echo 'make sbom           write its bill of materials into dist'
 	@echo 'make test           lint, then run every test that needs no virtual machine'
 	@echo 'make test-image     build an image, then boot, upgrade and break it in QEMU'
+	@echo 'make test-install   install the package, and from a git URL, in a scratch Debian root'
 	@echo 'make test-AREA      test one area: $(TEST_AREAS)'
+	@echo 'make soak           run good and bad traffic for 30 minutes, while roles are killed and the disk fills'
 	@echo 'make lint           run the linters and type checkers'
 	@echo 'make unit-test      run the Rust tests'
 	@echo 'make check-freebsd  lint and link for FreeBSD'
@@ -69,6 +74,15 @@ image-debian:
 	build/debian/build.sh --programs target/release --out dist \
 	    $(if $(VERSION),--version "$(VERSION)") $(if $(SIGNING_KEY),--key "$(SIGNING_KEY)") $(ARGS)
 
+deb:
+	@build/setup.sh build console python
+	$(TOOLS) cargo build $(CARGO_FLAGS) --release
+	build/deb/build.sh --programs target/release --out dist $(if $(VERSION),--version "$(VERSION)") $(ARGS)
+
+sbom:
+	@build/setup.sh build python
+	@build/sbom.sh dist/margay.cdx.json $(if $(VERSION),--version "$(VERSION)")
+
 screenshots:
 	@build/setup.sh test
 	$(TOOLS) python -P tests/demo/screenshots.py $(ARGS)
@@ -92,6 +106,14 @@ test-image:
 	@build/setup.sh build $(if $(IMAGE),python,image) qemu
 	$(TOOLS) cargo build $(CARGO_FLAGS) --release
 	IMAGE="$(IMAGE)" RELEASES="$(RELEASES)" tests/image/run.sh $(ARGS)
+
+soak: build
+	@build/setup.sh test
+	@build/soak.sh $(PROGRAM) $(ARGS)
+
+test-install: deb
+	@build/setup.sh install
+	build/pytest.sh tests/install/test_*.py -n0 --timeout 3600 --package "$$(ls -t dist/margay_*.deb | head -n 1)" $(ARGS)
 
 lint:
 	@build/setup.sh lint

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a job needs and is missing, saying so first.
-# Usage: setup.sh build|console|run|demo|lint|test|bench|freebsd|image|qemu|kafka|python ...
+# Usage: setup.sh build|console|run|demo|lint|test|bench|freebsd|image|install|qemu|kafka|python ...
 set -euo pipefail
 source "$(dirname "$0")/lib.sh"
 source build/toolchains.sh
@@ -17,13 +17,15 @@ TEST_PACKAGES=(certutil:libnss3-tools chromium:chromium faketime:faketime gnutls
     pkcs11-tool:opensc softhsm2-util:softhsm2 /usr/lib/python3/dist-packages/aiosmtpd:python3-aiosmtpd
     /usr/lib/dovecot/imap:dovecot-imapd /usr/lib/dovecot/pop3:dovecot-pop3d
     rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl testssl:testssl.sh wrk:wrk
-    bmake:bmake lua5.4:lua5.4 makefs:makefs mcopy:mtools sfdisk:fdisk busybox:busybox
+    bmake:bmake lua5.4:lua5.4 makefs:makefs mcopy:mtools sfdisk:fdisk busybox:busybox mandoc:mandoc
     /usr/sbin/bird:bird2 /usr/sbin/keepalived:keepalived)
 BENCH_PACKAGES=(haproxy:haproxy pen:pen sslsplit:sslsplit
     /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream)
 IMAGE_PACKAGES=(/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring cpio:cpio depmod:kmod
     mcopy:mtools mke2fs:e2fsprogs mkfs.erofs:erofs-utils mkfs.fat:dosfstools mmdebstrap:mmdebstrap qemu-img:qemu-utils
     sfdisk:fdisk strip:binutils unxz:xz-utils veritysetup:cryptsetup-bin zstd:zstd)
+INSTALL_PACKAGES=(/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring git:git mmdebstrap:mmdebstrap
+    ps:procps)
 QEMU_PACKAGES=(qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils /usr/share/OVMF/OVMF_CODE_4M.fd:ovmf)
 # Their packages start a system service. Tests run copies of their own.
 SERVICES=(bird dovecot haproxy keepalived nginx postgresql squid suricata)
@@ -93,6 +95,7 @@ set_up() {
         set_up python
         ensure_kafka
         ;;
+    install) ensure_packages "${INSTALL_PACKAGES[@]}" ;;
     qemu) ensure_packages "${QEMU_PACKAGES[@]}" ;;
     freebsd)
         ensure_packages "${BUILD_PACKAGES[@]}"

@@ -16,8 +16,8 @@ from lab.pki import Identity  # noqa: E402
 from lab.reports import DAEMONS  # noqa: E402
 
 pytest_plugins = ["lab.engines"]
-# `make test-image` runs these.
-collect_ignore = ["image"]
+# `make test-image` and `make test-install` run these.
+collect_ignore = ["image", "install"]
 
 
 def pytest_sessionstart(session):

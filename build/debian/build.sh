@@ -48,6 +48,7 @@ main() {
         firmware sign "${signed[@]}" "$name.$format"
     done
     cp "$TRUST" "$SCRATCH/out/signing.pub"
+    cp "$SCRATCH/root/usr/local/share/margay/sbom.cdx.json" "$name.cdx.json"
     mv "$SCRATCH/out"/* "$OUT"
     say "Wrote $OUT/${name##*/}.*"
 }

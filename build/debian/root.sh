@@ -16,6 +16,8 @@ make_root() {
     write_launcher "$root" margayctl margay_mgmt.ctl
     write_launcher "$root" margay-stack margay_mgmt.stack.launcher
     write_launcher "$root" margay-system margay_system.cli
+    python build/sbom.py --libraries "$BASE/root/$SITE_PACKAGES" --version "$VERSION" \
+        --system debian "$root/usr/share/packages.tsv" --out "$root/usr/local/share/margay/sbom.cdx.json"
 
     printf '{"format":1,"version":"%s","platform":"%s","built":%d}\n' "$VERSION" "$PLATFORM" "$(date +%s)" \
         >"$root/etc/margay/release.json"

@@ -47,6 +47,14 @@ margay_programs() {
     write_launcher margay-system margay_system.cli
 }
 
+# nanobsd's PATH has no packages.
+margay_sbom() {
+    cd "$NANO_WORLDDIR/usr/local/share/margay" || return
+    PATH=$PATH:/usr/local/bin "$PYTHON" "$MARGAY_CHECKOUT/build/sbom.py" --out sbom.cdx.json \
+        --libraries "$MARGAY_LIBRARIES" --version "$MARGAY_VERSION" --system freebsd packages.txt \
+        --base-system "$FREEBSD_TAG"
+}
+
 margay_overlay() {
     cd "$NANO_WORLDDIR" || return
     # The overlay's /etc/rc runs it.
@@ -104,7 +112,8 @@ margay_check_contents() {
     cd "$NANO_WORLDDIR" || return
     for file in boot/pmbr boot/gptboot boot/gptboot.efi boot/loader boot/loader.efi boot/kernel/kernel \
         conf/base/etc/margay/release.json sbin/dhclient sbin/growfs sbin/ipfw usr/sbin/jail usr/sbin/ntpd \
-        usr/sbin/watchdogd usr/local/share/certs/ca-root-nss.crt usr/local/share/margay/webui/index.html; do
+        usr/sbin/watchdogd usr/local/share/certs/ca-root-nss.crt usr/local/share/margay/webui/index.html \
+        usr/local/share/margay/sbom.cdx.json; do
         [ -s "$file" ] || die "the image lacks /$file"
     done
     grep -q 'try_include("local")' boot/lua/loader.lua || die "this release's loader does not run /boot/lua/local.lua"

@@ -29,6 +29,6 @@ CONF_WORLD=$(printf 'WITHOUT_%s=true\n' AT AUTOFS BHYVE BLUETOOTH BSDINSTALL DEB
 CONF_INSTALL=$(printf 'WITHOUT_%s=true\n' INCLUDES TOOLCHAIN)
 
 # All changes to /etc and /var come first: the late hooks find them already copied to /conf/base.
-customize_cmd margay_note_build margay_packages margay_prune margay_programs
+customize_cmd margay_note_build margay_packages margay_prune margay_programs margay_sbom
 customize_cmd margay_overlay margay_identity margay_compile
 late_customize_cmd margay_detach_cfg margay_extra_overlay margay_check_contents margay_check_secrets

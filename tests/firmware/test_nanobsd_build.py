@@ -116,6 +116,10 @@ def test_the_libraries_are_those_that_the_tests_use(built):
     assert asked.split() == re.findall(r"^\S+==\S+", (CHECKOUT / "build/requirements-run.txt").read_text(), re.M)
 
 
+def test_the_bill_of_materials_is_made_from_the_images_packages(built):
+    assert (built.tree / "usr/local/share/margay/sbom.cdx.json").read_text() == "nginx 1.28.0\n"
+
+
 def test_what_packages_bring_needlessly_is_left_out(built):
     for path in ("llvm19", "lib/postgresql/llvmjit.so", "lib/libpq.a", "lib/python3.13/test", "etc/rc.d"):
         assert not (built.tree / "usr/local" / path).exists()

@@ -54,7 +54,10 @@ DOUBLES = {
     "id": "echo 0",
     "git": 'for to; do :; done; cp -R "$HOME/freebsd-src" "$to"',
     "npm": "mkdir -p src/webui/dist; echo console >src/webui/dist/index.html",
-    "python3.13": 'mkdir -p "$4/bin"; cp "$HOME/bin/pip" "$4/bin"',
+    "python3.13": """case $1 in
+        */sbom.py) cat packages.txt >"$3" ;;
+        *) mkdir -p "$4/bin"; cp "$HOME/bin/pip" "$4/bin" ;;
+        esac""",
     "pip": 'mkdir -p "$6/fastapi" "$6/bin"; cp "$8" "$6/fastapi/__init__.py"',
     "pkg": """[ "$1" = --rootdir ] || exit 0
         case $9 in
