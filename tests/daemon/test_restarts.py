@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from lab.client import Client, round_trip
+from lab.client import Client, connect_tls, round_trip
 from lab.network import IPV4
 from lab.origin import server_context
-from lab.roles import ROLES, flow_on_each_worker, is_running, roles, stopped, wait_alarm, wait_restarted
+from lab.roles import ROLES, flow_on_each_worker, is_running, paused, roles, stopped, wait_alarm, wait_restarted
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
@@ -65,3 +65,66 @@ def test_traffic_does_not_wait_for_control_or_the_recorder(start_daemon, tls_ori
         assert all(client.echoes(bytes(50_000)) for _ in range(100))
         client.finish()
     assert client.event().verdict == ("inspect", "completed")
+
+
+def kill(daemon, *names):
+    pids = {role: daemon.pids(role)[0] for role in names}
+    for pid in pids.values():
+        os.kill(pid, signal.SIGKILL)
+    for role, pid in pids.items():
+        wait_restarted(daemon, role, pid)
+
+
+def wait_lost(daemon, flows, events):
+    def is_counted():
+        return (daemon.counter("flows_lost"), daemon.counter("events_lost")) == (flows, events)
+
+    daemon.wait_until(is_counted, f"{flows} flows and {events} events to be counted as lost")
+
+
+def test_the_flows_of_a_killed_worker_are_counted_as_lost(start_daemon, tls_origin):
+    daemon, origin = start_daemon({"workers": 1}), tls_origin()
+    round_trip(daemon, origin).event()
+    for lost, victims in (3, ["worker"]), (6, ["recorder", "control", "worker"]):
+        clients = [connect_tls(daemon, origin) for _ in range(3)]
+        kill(daemon, *victims)
+        wait_lost(daemon, lost, lost)
+        assert all(client.finish() == b"" for client in clients)
+
+
+def test_the_events_queued_for_a_killed_recorder_are_counted_as_lost(start_daemon, tls_origin):
+    daemon, origin = start_daemon({"workers": 1}), tls_origin()
+    round_trip(daemon, origin).event()
+    (pid,) = daemon.pids("recorder")
+    with stopped(daemon, "recorder"):
+        for _ in range(4):
+            round_trip(daemon, origin)
+        # A worker reports later than it sends its events.
+        daemon.wait_until(lambda: daemon.control("counters")["reasons"] == {"completed": 5}, "the flows to end")
+        os.kill(pid, signal.SIGKILL)
+    wait_restarted(daemon, "recorder", pid)
+    round_trip(daemon, origin).event()
+    missing = 6 - len(daemon.events())
+    assert missing > 0
+    wait_lost(daemon, missing, missing)
+    assert "recorder" in wait_alarm(daemon, "events_lost")["detail"]
+
+
+def test_a_slow_worker_keeps_its_link_to_the_new_recorder(start_daemon, tls_origin):
+    """It hears of the old link's end in the same turn, and after it has taken the new one."""
+    daemon = start_daemon({"workers": 1})
+    with paused(daemon.pids("worker")[0]):
+        kill(daemon, "fetcher")
+        kill(daemon, "recorder")
+    assert round_trip(daemon, tls_origin()).event().verdict == ("inspect", "completed")
+
+
+def test_counters_outlast_control(start_daemon, tls_origin):
+    daemon, origin = start_daemon(), tls_origin()
+    for count in (1, 2):
+        round_trip(daemon, origin)
+        daemon.wait_until(lambda n=count: daemon.control("counters")["reasons"] == {"completed": n}, "the flow")
+        kill(daemon, "control")
+        totals = daemon.control("counters")
+        assert (totals["reasons"], totals["rules"]) == ({"completed": count}, {"default": count})
+        assert totals["counters"]["flows_inspected"] == count

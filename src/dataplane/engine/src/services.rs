@@ -77,6 +77,7 @@ impl Services {
     pub(crate) fn has_news(&self) -> bool {
         let nothing = Counters::default();
         self.outputs.has_news()
+            || self.reports.has_alarms()
             || self.counters != nothing
             || self.shared.counters != nothing
             || !self.shared.lessons.is_empty()

@@ -16,6 +16,7 @@ pub enum Counter {
     FlowsBypassed,
     FlowsPassed,
     FlowsBlocked,
+    FlowsLost,
     BytesFromClients,
     BytesFromOrigins,
     ClientResumptions,

@@ -1,5 +1,6 @@
 //! Configuration, reasons, events, alarms and the messages between roles.
 
+pub mod account;
 pub mod alarm;
 pub mod config;
 pub mod counters;

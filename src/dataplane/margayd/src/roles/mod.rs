@@ -13,8 +13,10 @@ mod worker_links;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
+use margay_model::account::Account;
 use margay_model::message::supervisor::{FromRole, Role, Start};
 use margay_os::process::{self, Signal};
+use margay_os::words::Words;
 use margay_os::{Folder, sandbox};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -58,6 +60,10 @@ pub(crate) fn sandbox_of(role: Role) -> sandbox::Role {
         Role::Recorder => sandbox::Role::Recorder,
         Role::Worker => sandbox::Role::Worker,
     }
+}
+
+pub(crate) fn open_account(file: &OwnedFd) -> io::Result<Account> {
+    Account::new(Words::open(file)?).ok_or_else(|| io::Error::other("the account of events is too short"))
 }
 
 fn confine(parent: &mut Parent, start: &Start, handle: Option<&OwnedFd>) -> io::Result<()> {

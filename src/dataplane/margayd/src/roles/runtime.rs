@@ -16,6 +16,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use margay_model::account::Account;
 use margay_model::counters::Counters;
 use margay_model::message::control::{FromService, FromWorker, ToService, ToWorker};
 use margay_model::message::recorder::{Endpoint, Outputs, Reopen};
@@ -58,6 +59,8 @@ pub struct Runtime<Out = FromService, In = ToService> {
 pub enum Order<In = ToService> {
     /// A message from `control`, with its descriptors.
     Control(In, Vec<OwnedFd>),
+    /// A worker's account of events: its own, or for the recorder that of the next link's worker.
+    Account(Account),
     /// A link between a worker and the signer, the fetcher or the recorder, in place of any earlier one to `peer`.
     Link { peer: Peer, fd: OwnedFd },
     /// All of a worker's listeners from now on. One that stays comes again, as a new descriptor of the same socket.
@@ -185,6 +188,10 @@ impl<Out: Serialize, In: DeserializeOwned> Runtime<Out, In> {
 
     fn interpret(&mut self, message: ToRole, mut fds: Vec<OwnedFd>) -> io::Result<Option<Order<In>>> {
         Ok(Some(match message {
+            ToRole::Account => {
+                let file = fds.pop().ok_or_else(|| io::Error::other("no descriptor for the account of events"))?;
+                Order::Account(super::open_account(&file)?)
+            }
             ToRole::Link { peer } => {
                 let fd = fds.pop().ok_or_else(|| io::Error::other(format!("no descriptor for the link to {peer}")))?;
                 if peer.role == Role::Control {

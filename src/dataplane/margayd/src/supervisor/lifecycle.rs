@@ -27,6 +27,7 @@ impl Supervisor {
         for peer in due {
             if let Err(error) = self.start(peer) {
                 self.roster.running.remove(&peer);
+                self.accounts.note_exit(peer);
                 let why = format!("cannot start {peer}: {}", describe(&error));
                 self.note_failure(peer, Duration::ZERO, Error::Failed(why))?;
             }
@@ -41,6 +42,7 @@ impl Supervisor {
             // Its last words may still be in the link.
             self.listen_to(peer)?;
             let Some(mut child) = self.roster.running.remove(&peer) else { continue };
+            self.accounts.note_exit(peer);
             let failure = match child.complaint.take() {
                 // A role that gives up at the start names the file or the setting at fault.
                 Some(why) if self.phase == Phase::Starting && status.code().is_some() => Error::Input(why),
@@ -177,7 +179,8 @@ impl Supervisor {
             Role::Control => self.resume_control()?,
             Role::Recorder => self.send_outputs(),
             Role::Worker => {
-                // First, so that no flow starts before its outputs and loops are there.
+                // First, so that no flow starts before its account, outputs and loops are there.
+                self.roster.send(peer, &ToRole::Account, vec![self.accounts.open(peer)?]);
                 self.send_monitor(peer);
                 self.send_listeners(peer.index)?;
             }
@@ -186,7 +189,7 @@ impl Supervisor {
         if peer.role == Role::Worker && self.bridge.is_on() {
             self.send_ports(peer)?;
         }
-        self.roster.wire(peer)
+        self.roster.wire(peer, &self.accounts)
     }
 
     fn handles_for(&self, role: Role) -> io::Result<Vec<OwnedFd>> {
@@ -206,11 +209,12 @@ impl Supervisor {
         if let Some(is_decrypting) = self.for_control.decrypting {
             self.tell_control(ToControl::Decrypting(is_decrypting), Vec::new());
         }
+        self.tell_control(ToControl::Totals(self.for_control.totals.clone()), Vec::new());
         self.tell_control(ToControl::Resume(Box::new(seed)), files);
         if let Some(pem) = self.authority.clone() {
             self.tell_control(ToControl::Authority { pem }, Vec::new());
         }
-        self.for_control.told = None;
+        (self.for_control.told, self.for_control.told_lost) = Default::default();
         self.inform_control();
         Ok(())
     }
@@ -222,7 +226,7 @@ impl Supervisor {
         log(format_args!("{failure}; restarting it"));
         let has_links = self.bridge.is_on() || self.monitor.is_balancing();
         self.roster.back_off(peer, life, peer.role == Role::Worker && has_links);
-        self.for_control.alarm = Some(AlarmKind::RoleRestarted.because(failure));
+        self.for_control.raise(AlarmKind::RoleRestarted.because(failure));
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The supervisor: the one process that keeps its privileges. It has one thread, and parses only the small typed
 //! messages of its own roles.
 
+mod accounts;
 mod bridge;
 mod child;
 mod inputs;
@@ -14,15 +15,19 @@ mod roster;
 mod stacks;
 mod streaming;
 
+use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use margay_model::account::Count;
+use margay_model::counters::Counters;
 use margay_model::message::supervisor::{Peer, Role, Seed, Status, ToControl, ToRole};
-use margay_model::{Alarm, Config};
+use margay_model::{Alarm, AlarmKind, Config};
 use margay_os::process::{self, Signal, Signals};
 use mio::{Events, Interest, Poll, Token};
 
+use accounts::Accounts;
 use bridge::Bridge;
 pub use inputs::open_input;
 #[cfg(test)]
@@ -63,6 +68,7 @@ struct Supervisor {
     kernel_tls: KernelTls,
     streaming: Streaming,
     state: State,
+    accounts: Accounts,
     listeners: Listeners,
     outputs: Option<OutputFiles>,
     streams: StreamSockets,
@@ -96,9 +102,18 @@ struct Backlog {
     reload: bool,
     /// What an operator last ordered, which a full disk may not have taken.
     decrypting: Option<bool>,
-    alarm: Option<Alarm>,
+    /// The last of each kind.
+    alarms: BTreeMap<AlarmKind, Alarm>,
+    totals: Counters,
+    told_lost: Count,
     /// The last status that it was told.
     told: Option<Status>,
+}
+
+impl Backlog {
+    fn raise(&mut self, alarm: Alarm) {
+        self.alarms.insert(alarm.kind, alarm);
+    }
 }
 
 /// Runs the daemon until it is told to stop.
@@ -132,6 +147,7 @@ impl Supervisor {
             kernel_tls: KernelTls::default(),
             streaming: Streaming::new(state),
             state: claimed,
+            accounts: Accounts::default(),
             listeners: Listeners::default(),
             outputs: None,
             streams: StreamSockets::default(),
@@ -147,6 +163,10 @@ impl Supervisor {
         loop {
             self.start_missing()?;
             self.advance_phase();
+            for loss in self.accounts.close_finished() {
+                log(&loss);
+                self.for_control.raise(AlarmKind::EventsLost.because(loss));
+            }
             if self.phase == Phase::Stopping && self.roster.running.is_empty() {
                 self.bridge = Bridge::default();
                 self.monitor.close();
@@ -230,7 +250,11 @@ impl Supervisor {
             self.for_control.told = Some(status.clone());
             self.tell_control(ToControl::Status(status), Vec::new());
         }
-        if let Some(alarm) = self.for_control.alarm.take() {
+        let lost = self.accounts.lost();
+        if std::mem::replace(&mut self.for_control.told_lost, lost) != lost {
+            self.tell_control(ToControl::Lost(lost), Vec::new());
+        }
+        for alarm in std::mem::take(&mut self.for_control.alarms).into_values() {
             self.tell_control(ToControl::Alarm(alarm), Vec::new());
         }
         if std::mem::take(&mut self.for_control.reload) {

@@ -87,6 +87,10 @@ impl Supervisor {
                 self.streaming.serve(*site, fds.into_iter().next());
                 return Ok(());
             }
+            FromControl::Totals(totals) => {
+                self.for_control.totals = totals;
+                return Ok(());
+            }
             FromControl::ListPorts => {
                 let ports = self.bridge.describe().map(|ports| self.monitor.describe(self.config(), ports));
                 self.tell_control(ToControl::Ports(ports), Vec::new());

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use margay_model::message::supervisor::{Peer, Role, RoleStatus, ToRole};
 use margay_os::link_pair;
 
+use super::accounts::Accounts;
 use super::child::Child;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -58,12 +59,16 @@ impl Roster {
     }
 
     /// Gives a role that has just started a fresh link to each role that it talks to.
-    pub fn wire(&mut self, peer: Peer) -> std::io::Result<()> {
+    pub fn wire(&mut self, peer: Peer, accounts: &Accounts) -> std::io::Result<()> {
         let others: Vec<Peer> = self.running.keys().copied().filter(|other| talk(peer.role, other.role)).collect();
         for other in others {
             let (one, another) = link_pair()?;
-            self.send(peer, &ToRole::Link { peer: other }, vec![one]);
-            self.send(other, &ToRole::Link { peer }, vec![another]);
+            for (to, peer, link) in [(peer, other, one), (other, peer, another)] {
+                if (to.role, peer.role) == (Role::Recorder, Role::Worker) {
+                    self.send(to, &ToRole::Account, vec![accounts.share(peer)?]);
+                }
+                self.send(to, &ToRole::Link { peer }, vec![link]);
+            }
         }
         Ok(())
     }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::recorder::{CaptureOrder, Endpoint, Outputs, Reopen};
 use super::streaming::{Site, SiteStatus};
+use crate::account::Count;
 use crate::config::{OnClientCert, PortPair};
+use crate::counters::Counters;
 use crate::{Alarm, Config};
 
 /// How many descriptors make up a revision: its snapshot, its sources, the notes on them and the signer's credentials.
@@ -70,6 +72,8 @@ pub enum ToRole {
     /// Comes first, with one descriptor for the signer and the recorder (their folders), two for `control` (its
     /// socket and its folder) and, where the system has one, for workers (the device that knows original destinations).
     Start(Box<Start>),
+    /// With one descriptor: a worker's account of events. The worker gets it next, and the recorder before each link.
+    Account,
     /// With one descriptor: a link to `peer`, in place of any earlier one.
     Link {
         peer: Peer,
@@ -260,6 +264,10 @@ pub enum ToControl {
     Alarm(Alarm),
     /// To a restarted `control`: the last `FromControl::Decrypting`.
     Decrypting(bool),
+    /// To a restarted `control`: the last `FromControl::Totals`.
+    Totals(Counters),
+    /// The events that have not reached the spool, since the daemon started.
+    Lost(Count),
     /// Answers `ListPorts`.
     Ports(Result<Vec<PortStatus>, String>),
 }
@@ -280,6 +288,8 @@ pub enum FromControl {
     Publish,
     /// An operator has stopped or resumed decryption.
     Decrypting(bool),
+    /// To keep for a successor.
+    Totals(Counters),
     ListPorts,
     /// With the site's files: what a stream server in force serves by, from now on.
     Stream(Box<Site>),

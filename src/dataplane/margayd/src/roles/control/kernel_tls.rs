@@ -15,7 +15,9 @@ const REPORT_LAG: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct KernelTls {
     latest: Option<KernelTlsStatus>,
-    /// The kernel's count when the workers' counts were zero.
+    /// What the workers had counted when this `control` started.
+    earlier_sessions: u64,
+    /// The kernel's count at that time.
     first_sessions: Option<u64>,
     /// A count of the kernel's that waits for the workers' counts to catch up.
     sample: Option<(Instant, u64)>,
@@ -33,6 +35,10 @@ enum Path {
 }
 
 impl KernelTls {
+    pub fn resume(&mut self, totals: &Counters) {
+        self.earlier_sessions = totals.get(Counter::KernelTlsSessions);
+    }
+
     pub fn note(&mut self, status: Option<KernelTlsStatus>) {
         let sessions = status.as_ref().map_or(0, |status| status.sessions);
         self.first_sessions = Some(self.first_sessions.map_or(sessions, |first| first.min(sessions)));
@@ -67,7 +73,8 @@ impl KernelTls {
     }
 
     fn sessions(&self) -> u64 {
-        self.latest.as_ref().map_or(0, |status| status.sessions.saturating_sub(self.first_sessions.unwrap_or(0)))
+        let latest = self.latest.as_ref().map_or(0, |status| status.sessions);
+        latest.saturating_sub(self.first_sessions.unwrap_or(0)).saturating_add(self.earlier_sessions)
     }
 }
 

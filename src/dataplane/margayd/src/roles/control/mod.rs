@@ -29,6 +29,7 @@ mod store;
 mod streaming;
 mod switch;
 mod tickets;
+mod totals;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
@@ -37,7 +38,6 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use margay_model::counters::Counters;
 use margay_model::message::control::{FromService, FromWorker, ToWorker};
 use margay_model::message::supervisor::{FromRole, Peer, Role, Status, ToControl, ToRole};
 use margay_model::{Alarm, AlarmKind, Now};
@@ -65,6 +65,7 @@ use staples::Staples;
 pub use store::Store;
 use switch::Switch;
 use tickets::TicketKeys;
+use totals::Totals;
 
 use super::parent::Parent;
 use super::runtime::Outcome;
@@ -97,7 +98,7 @@ struct Control<'a> {
     captures: Captures,
     tickets: TicketKeys,
     alarms: Alarms,
-    totals: Counters,
+    totals: Totals,
     outputs: Tallies,
     backends: Backends,
     staples: Staples,
@@ -151,7 +152,7 @@ impl<'a> Control<'a> {
             captures: Captures::default(),
             tickets: TicketKeys::new(Instant::now())?,
             alarms: Alarms::default(),
-            totals: Counters::default(),
+            totals: Totals::default(),
             outputs: Tallies::default(),
             backends: Backends::default(),
             staples: Staples::default(),
@@ -183,7 +184,7 @@ impl<'a> Control<'a> {
         let heard = self.peers.receive();
         let peers_spoke = !heard.is_empty();
         self.take_in(heard);
-        self.kernel_tls.follow(&self.totals, Instant::now());
+        self.kernel_tls.follow(self.totals.get(), Instant::now());
         self.watch_switch(Now::read());
         self.watch_outputs(Now::read());
         requests.into_iter().for_each(|(client, request)| self.serve(client, request));
@@ -216,6 +217,11 @@ impl<'a> Control<'a> {
                 self.status = status;
                 self.watch_streaming();
             }
+            ToRole::Control(ToControl::Totals(earlier)) => {
+                self.kernel_tls.resume(&earlier);
+                self.totals.merge(&earlier);
+            }
+            ToRole::Control(ToControl::Lost(lost)) => self.totals.set_lost(lost),
             ToRole::Control(ToControl::Ports(ports)) => self.list_ports(ports),
             ToRole::Control(ToControl::Authority { pem }) => self.authority = Some(pem),
             ToRole::Control(ToControl::Published(result)) => self.published(result),
@@ -314,6 +320,7 @@ impl<'a> Control<'a> {
         if self.tickets.rotate_if_due(now.instant)? {
             self.peers.tell_workers(&ToWorker::TicketKeys(self.tickets.keys()));
         }
+        self.totals.save_if_due(self.parent, now.instant);
         self.keep_lists_fresh(now);
         self.tend_managed(now.instant);
         self.tend_exemptions(now);

@@ -141,12 +141,13 @@ impl Control<'_> {
             "draining": self.status.draining,
             "roles": Vec::from_iter(self.status.roles.iter().map(describe)),
             "listeners": self.status.listeners,
-            "kernel_tls": self.kernel_tls.describe(self.revision.as_ref().map(|it| &it.config), &self.totals),
+            "kernel_tls": self.kernel_tls.describe(self.revision.as_ref().map(|it| &it.config), self.totals.get()),
         }))
     }
 
-    fn counters(&self) -> Value {
-        let mut totals = self.totals.clone();
+    fn counters(&mut self) -> Value {
+        self.totals.save(self.parent);
+        let mut totals = self.totals.get().clone();
         totals.counts.insert(Counter::RoleRestarts, self.status.restarts);
         totals.counts.insert(Counter::Reloads, self.revision_number().saturating_sub(1));
         let open_flows = self.open_flows.iter().filter(|&(&worker, _)| self.peers.has_worker(worker));

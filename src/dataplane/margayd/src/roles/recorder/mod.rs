@@ -115,6 +115,7 @@ impl Recorder<'_> {
         while let Some(order) = self.runtime.next_order()? {
             let now = Instant::now();
             match order {
+                Order::Account(account) => self.workers.next_account = account,
                 Order::Link { fd, .. } => self.workers.add(fd, self.poll.registry())?,
                 Order::Outputs(outputs, fds) => {
                     watch_streams(&outputs, &fds, self.poll.registry());

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Instant;
 
+use margay_model::account::{Account, Column, Count};
 use margay_model::config::PCAP_OUTPUT;
 use margay_model::counters::Counter;
 use margay_model::event::FlowRecord;
@@ -67,12 +68,12 @@ impl Stores {
         }
     }
 
-    pub fn record(&mut self, message: ToRecorder) {
+    pub fn record(&mut self, message: ToRecorder, account: &Account) {
         match message {
             ToRecorder::Events(records) => {
                 let mut rest = records.as_slice();
                 while !rest.is_empty() {
-                    rest = &rest[self.record_events(rest)..];
+                    rest = &rest[self.record_events(rest, account)..];
                 }
             }
             ToRecorder::Feed { .. } | ToRecorder::Fed => {}
@@ -127,23 +128,24 @@ impl Stores {
     }
 
     /// Deals with the first few records, and returns how many.
-    fn record_events(&mut self, records: &[FlowRecord]) -> usize {
+    fn record_events(&mut self, records: &[FlowRecord], account: &Account) -> usize {
         let first = self.spool.next_sequence();
         let mut count = self.write_lines(records, first.as_ref().ok().copied());
         if count == 0 {
-            self.tally.counters.add(Counter::EventsLost, 1);
+            account.add(Column::Unwritable, Count::of(&records[..1]));
             self.tally.raise(AlarmKind::EventsLost, "a worker sent an oversized event");
             return 1;
         }
         match first.and_then(|_| self.spool.append(&mut self.lines, count as u64, &mut self.tally)) {
             Ok(stored) => {
                 count = stored as usize;
+                account.add(Column::Written, Count::of(&records[..count]));
                 self.tally.counters.add(Counter::EventsWritten, stored);
             }
             Err(error) => {
                 // Their numbers go to later events. The event file may be on another disk, and gets them without.
                 count = self.write_lines(&records[..count], None);
-                self.tally.counters.add(Counter::EventsLost, count as u64);
+                account.add(Column::Unwritable, Count::of(&records[..count]));
                 self.tally.raise(AlarmKind::EventsLost, "the spool cannot be written");
                 self.spool_failed(&error);
             }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use margay_model::account::Account;
 use margay_model::config::PCAP_OUTPUT;
 use margay_model::counters::Counter;
 use margay_model::event::{FlowId, FlowRecord, HelloSummary, Ingress};
@@ -60,7 +61,7 @@ impl Bench {
     }
 
     fn events(&mut self, count: usize) {
-        self.stores.record(ToRecorder::Events(vec![record(); count]));
+        self.stores.record(ToRecorder::Events(vec![record(); count]), &Account::default());
         self.flush();
     }
 
@@ -141,9 +142,10 @@ fn an_oversized_event_costs_only_itself() {
     let mut bench = Bench::new();
     let hello = HelloSummary { server_name: None, protocols: Vec::new(), ja3: [0; 16], ja4: "x".repeat(1 << 20) };
     let oversized = FlowRecord { hello: Some(hello), ..record() };
-    bench.stores.record(ToRecorder::Events(vec![record(), oversized, record()]));
+    let account = Account::default();
+    bench.stores.record(ToRecorder::Events(vec![record(), oversized, record()]), &account);
     assert_numbered(&bench.spooled(), 1..3);
-    assert_eq!(bench.count(Counter::EventsLost), 1);
+    assert_eq!(account.lost().events, 1);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use margay_model::AlarmKind;
+use margay_model::account::Account;
 use margay_model::message::recorder::ToRecorder;
 use margay_os::Link;
 use mio::{Interest, Registry, Token};
@@ -19,6 +20,8 @@ const MESSAGES_PER_TURN: usize = 4;
 /// A link is read to its end even when a newer one replaces it: a dead worker's last events are still in it.
 #[derive(Default)]
 pub struct Workers {
+    /// That of the worker whose link comes next.
+    pub next_account: Account,
     links: VecDeque<Worker>,
     ever_added: usize,
 }
@@ -26,6 +29,7 @@ pub struct Workers {
 struct Worker {
     token: Token,
     link: Link<(), ToRecorder>,
+    account: Account,
     has_more: bool,
 }
 
@@ -35,7 +39,8 @@ impl Workers {
         let token = Token(STREAMS.0 + self.ever_added);
         let mut link = Link::new(fd, 0)?;
         registry.register(&mut link, token, Interest::READABLE)?;
-        self.links.push_back(Worker { token, link, has_more: true });
+        let account = std::mem::take(&mut self.next_account);
+        self.links.push_back(Worker { token, link, account, has_more: true });
         Ok(())
     }
 
@@ -61,6 +66,7 @@ impl Workers {
                 stores.tally.raise(AlarmKind::EventsLost, format_args!("a worker's link was closed: {error}"));
             }
             stores.feeds.worker_left(worker.token.0);
+            worker.account.set_being_read(false);
             false
         });
     }
@@ -76,7 +82,7 @@ impl Worker {
                 Some((ToRecorder::Feed { output }, mut fds)) => {
                     stores.feeds.add(self.token.0, output, fds.pop(), &mut stores.tally);
                 }
-                Some((message, _)) => stores.record(message),
+                Some((message, _)) => stores.record(message, &self.account),
                 None => self.has_more = false,
             }
         }

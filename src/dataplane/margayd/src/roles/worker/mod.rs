@@ -130,6 +130,7 @@ impl Worker<'_> {
             match order {
                 Order::Control(message, fds) => self.obey_control(message, fds, now)?,
                 Order::Link { peer, fd } => self.peers.attach(peer.role, fd, self.poll.registry(), &mut self.engine)?,
+                Order::Account(account) => self.engine.services.reports.account = account,
                 Order::Listeners(listeners) => self.engine.listen(listeners)?,
                 Order::ForeignSockets { ipv6, sockets } => self.engine.add_foreign_sockets(ipv6, sockets),
                 Order::Ports(share) => {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use margay_engine::Services;
 use margay_engine::socket::Engine;
+use margay_model::account::{Column, Count};
 use margay_model::counters::Counter;
 use margay_model::message::fetcher::{FromFetcher, ToFetcher};
 use margay_model::message::recorder::ToRecorder;
@@ -72,6 +73,10 @@ impl Peers {
             Role::Recorder => {
                 self.recorder = Some(link(fd, RECORDER_QUEUE_BYTES, registry, RECORDER)?);
                 engine.services.outputs.feeds.hand_all_over_again();
+                let reports = &mut engine.services.reports;
+                if reports.account.write_off_sent().events > 0 {
+                    reports.raise(AlarmKind::EventsLost, "the recorder ended before it had written them");
+                }
             }
             Role::Control | Role::Worker => return Err(io::Error::other("a link to a role that a worker never asks")),
         }
@@ -82,7 +87,8 @@ impl Peers {
         match event.token() {
             RECORDER => {
                 self.recorder_writable = true;
-                self.recorder.take_if(|_| event.is_read_closed());
+                // The event may be about a link that was replaced earlier in this turn.
+                self.recorder.take_if(|recorder| event.is_read_closed() && recorder.receive().is_err());
             }
             _ if !event.is_readable() && !event.is_read_closed() => {}
             SIGNER => receive_all(&mut self.signer, |message| match message {
@@ -158,10 +164,9 @@ impl Peers {
         let mut events = std::mem::take(&mut services.reports.events).into_iter();
         while events.len() > 0 && recorder.queued() < RECORDER_QUEUE_BYTES - margay_os::MAX_MESSAGE {
             let message: Vec<_> = events.by_ref().take(EVENTS_PER_MESSAGE).collect();
-            let count = message.len() as u64;
-            if recorder.send(&ToRecorder::Events(message)).is_err() {
-                services.counters.add(Counter::EventsLost, count);
-            }
+            let count = Count::of(&message);
+            let is_sent = recorder.send(&ToRecorder::Events(message)).is_ok();
+            services.reports.account.add(if is_sent { Column::Sent } else { Column::Dropped }, count);
         }
         services.reports.events.extend(events);
     }
