@@ -12,13 +12,13 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 DEADLINE = 30.0
 
 
-def wait_for(condition, what, timeout=DEADLINE):
+def wait_for(condition, what, timeout=DEADLINE, interval=0.01):
     """Returns the first true value of `condition()`."""
     give_up = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > give_up:
             raise TimeoutError(f"waited {timeout:.0f} s for {what}")
-        time.sleep(0.01)
+        time.sleep(interval)
     return value
 
 
