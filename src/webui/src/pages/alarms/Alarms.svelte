@@ -14,6 +14,14 @@
     refreshSeconds: 5,
   });
   const explained = (alarm: Schemas['ActiveAlarm']) => ({ ...alarm, ...alarmKind(alarm.kind) });
+
+  /** These pages show only the node that serves them. */
+  const OF_ONE_NODE = /^\/(status|appliance|firmware|bridge|ca)\b|tab=scale-out/;
+
+  function linkAt(name: string, href: string): string {
+    const isElsewhere = name !== fleet.data?.node && OF_ONE_NODE.test(href);
+    return isElsewhere ? (fleet.nodes.find((other) => other.name === name)?.url ?? '') + href : href;
+  }
 </script>
 
 <Page title="Alarms" description="An alarm clears by itself once its cause is gone.">
@@ -36,7 +44,7 @@
                 <p class="mono detail">{alarm.detail}</p>
                 <p>
                   {remedy}
-                  {#if link}<a href={link.href}>{link.label}</a>{/if}
+                  {#if link}<a href={linkAt(alarm.node, link.href)}>{link.label}</a>{/if}
                 </p>
                 <p class="muted">
                   Raised <Time value={alarm.first} relative /> on {alarm.node}{#if alarm.count > 1}; seen

@@ -33,7 +33,7 @@
           {#each items as event, index (index)}
             <tr>
               <td><Time value={event.time} /></td>
-              {#if fleet.member}<td>{event.node}</td>{/if}
+              {#if fleet.member}<td class="node">{event.node}</td>{/if}
               <td>
                 {#if event.change === 'raised'}
                   <Badge tone="warn">Raised</Badge>
@@ -55,6 +55,9 @@
 </Card>
 
 <style>
+  .node {
+    white-space: nowrap;
+  }
   .alarm {
     width: 100%;
     min-width: 16rem;

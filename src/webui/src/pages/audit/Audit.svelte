@@ -60,7 +60,7 @@
                 </td>
                 <td><div class="target truncate" title={entry.target}>{entry.target}</div></td>
                 <td class="mono">{entry.address}</td>
-                {#if fleet.member}<td>{entry.node}</td>{/if}
+                {#if fleet.member}<td class="node">{entry.node}</td>{/if}
               </tr>
             {/each}
           </tbody>
@@ -100,6 +100,9 @@
   }
   .open:hover {
     text-decoration: underline;
+  }
+  .node {
+    white-space: nowrap;
   }
   .target {
     max-width: 22rem;

@@ -19,7 +19,9 @@ export async function activate(root: Root): Promise<void> {
   const force = late.length > 0;
   const body =
     'The nodes change over one by one. A client that lacks this root gets certificate errors.' +
-    (force ? ` Not ready: ${late.join(', ')}. A node that is away catches up. One that gets no CA in a minute stops the rollout.` : '');
+    (force
+      ? ` Not ready: ${late.join(', ')}. A node that is away catches up. One that gets no CA in a minute stops the rollout.`
+      : '');
   if (await confirm({ title: `Sign under ${nameOf(root)}?`, body, action: 'Activate it', danger: force })) {
     await ok(api.POST('/api/v1/fleet/ca/{id}/activate', { ...about(root), body: { force } }));
   }
