@@ -39,7 +39,7 @@ def replace(db: Session, ctx: Context, caller: Caller, name: str, own: Tree) -> 
     try:
         Config.model_validate(own_settings.as_document(own))
     except ValidationError as error:
-        raise invalid([fault | {"loc": ("own", *fault["loc"])} for fault in map(dict, error.errors())]) from None
+        raise invalid([{**fault, "loc": ("own", *fault["loc"])} for fault in error.errors()]) from None
     row.own = own
     record(db, caller, "config.own_settings", name, own=own)
 
