@@ -113,7 +113,7 @@ soak: build
 
 test-install: deb
 	@build/setup.sh install
-	build/pytest.sh tests/install/test_*.py -n0 --timeout 3600 --package "$$(ls -t dist/margay_*.deb | head -n 1)" $(ARGS)
+	build/pytest.sh tests/install/test_*.py -n0 --timeout 3600 --package="$$(ls -t dist/margay_*.deb | head -n 1)" $(ARGS)
 
 lint:
 	@build/setup.sh lint

@@ -73,8 +73,10 @@ enter() {
     mount -t tmpfs -o mode=755 tmpfs run
     make_devices
     if [[ $1 == /sbin/init ]]; then
-        # The kernel's settings are the machine's, and not this systemd's to change.
-        mount --bind -o ro proc/sys proc/sys
+        # The kernel's settings are the machine's, but for those of the new network.
+        mount --bind proc/sys/net proc/sys/net
+        mount --rbind proc/sys proc/sys
+        mount -o remount,bind,ro proc/sys
         mount -t cgroup2 cgroup2 sys/fs/cgroup
         environment+=(container=margay-test)
     else

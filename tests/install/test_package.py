@@ -83,8 +83,9 @@ def test_the_unit_allows_a_bridge(server, driver):
     server.write(CONFIGURATION, f'{before}[bridge]\ndriver = "{driver}"\n{pair}\n')
     try:
         server.run("systemctl", "restart", "margayd")
-        ask = ("margayd", "ctl", "--state", STATE, "status")
+        ask = ("margayd", "ctl", "--state", STATE, "ports")
         server.wait_for(lambda: f'"{driver}"' in server.run(*ask, check=False), "the bridge")
+        server.wait_healthy(STATE)
         server.decrypt_a_request(STATE)
     finally:
         server.write(CONFIGURATION, before)

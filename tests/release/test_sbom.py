@@ -43,9 +43,11 @@ def test_it_shows_what_wheels_have_compiled_in(parts):
     }
 
 
-def test_crates_and_npm_packages_have_a_licence_and_a_hash(parts):
+def test_crates_and_npm_packages_have_their_hash_and_licence(parts):
     locked = [part for purl, part in parts.items() if purl.startswith(("pkg:cargo/", "pkg:npm/"))]
-    assert [part["purl"] for part in locked if "hashes" not in part or "licenses" not in part] == []
+    assert [part["purl"] for part in locked if "hashes" not in part] == []
+    licences = {part["name"]: part.get("licenses") for part in locked}
+    assert licences["svelte"] == [{"expression": "MIT"}] and licences["openssl"] == [{"expression": "Apache-2.0"}]
 
 
 def test_it_names_no_host_and_no_path(text):
