@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends
 
-from margay_mgmt.core.context import Ctx
+from margay_mgmt.core.context import Context, Ctx
 from margay_mgmt.core.paths import short_path
 from margay_mgmt.core.problems import Problem
 
@@ -109,10 +109,14 @@ async def _read_line(link: socket.socket) -> bytes:
     return line
 
 
-async def _of_request(ctx: Ctx) -> Agent:
+def agent_of(ctx: Context) -> Agent:
     if ctx.system_socket is None:
         raise Problem(404, "not_an_appliance", "This Margay does not run from an appliance image.")
     return Agent(ctx.system_socket)
+
+
+async def _of_request(ctx: Ctx) -> Agent:
+    return agent_of(ctx)
 
 
 # Name it after the caller among an endpoint's parameters, so that a stranger is refused first.

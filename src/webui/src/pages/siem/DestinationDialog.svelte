@@ -17,6 +17,7 @@
     format: before?.format ?? 'json',
     index: before?.index ?? '',
     username: before?.username ?? '',
+    mechanism: before?.mechanism ?? 'scram-sha-512',
     secret: '',
     ca: before?.ca ?? '',
     client_certificate: before?.client_certificate ?? '',
@@ -32,8 +33,11 @@
   const errors = $derived(task.error?.fields ?? {});
   const isSyslog = $derived(form.kind === 'syslog');
   const isSearch = $derived(form.kind === 'elasticsearch');
-  const secretLabel = $derived(isSearch ? (form.username ? 'Password' : 'API key') : 'HTTP Event Collector token');
-  const keptHint = 'Left empty, the stored one is kept, unless the kind, address, CA or user name changes.';
+  const isKafka = $derived(form.kind === 'kafka');
+  const username = $derived(((isSearch || isKafka) && form.username) || null);
+  const takesSecret = $derived(isKafka ? Boolean(username) : !isSyslog);
+  const secretLabel = $derived(username ? 'Password' : isSearch ? 'API key' : 'HTTP Event Collector token');
+  const keptHint = 'Left empty, the stored one is kept, unless the kind, address, CA, user name or mechanism changes.';
 
   let showsCertificates = $state(Boolean(before?.ca || before?.client_certificate));
   $effect(() => {
@@ -45,14 +49,15 @@
     return {
       name: form.name.trim(),
       kind: form.kind,
-      url: url.includes('://') ? url : `${isSyslog ? 'tls' : 'https'}://${url}`,
+      url: url.includes('://') ? url : `${isSyslog || isKafka ? 'tls' : 'https'}://${url}`,
       enabled: before?.enabled ?? true,
       feeds: FEED_NAMES.filter((feed) => form.feeds[feed]),
       start: form.fromOldest ? 'oldest' : 'now',
       format: isSyslog ? form.format : 'json',
       index: (!isSyslog && form.index.trim()) || null,
-      username: (isSearch && form.username) || null,
-      secret: isSyslog ? null : form.secret || (isSearch && form.forgetSecret ? '' : null),
+      username,
+      mechanism: isKafka && username ? form.mechanism : null,
+      secret: takesSecret ? form.secret || (isSearch && form.forgetSecret ? '' : null) : null,
       ca: form.ca.trim() || null,
       client_certificate: form.client_certificate.trim() || null,
       client_key: form.client_key.trim() || null,
@@ -92,20 +97,37 @@
       </select>
     </Field>
   {:else}
-    {#if isSearch}
-      <Field label="User name" hint="Leave it empty to use an API key." error={errors.username}>
+    {#if isSearch || isKafka}
+      <Field
+        label="User name"
+        hint="Leave it empty to use {isKafka ? 'a client certificate' : 'an API key'}."
+        error={errors.username}
+      >
         <input autocomplete="off" bind:value={form.username} />
       </Field>
     {/if}
-    <Field label={secretLabel} hint={before?.has_secret ? keptHint : undefined} error={errors.secret}>
-      <input type="password" autocomplete="new-password" bind:value={form.secret} />
-    </Field>
+    {#if isKafka && username}
+      <Field label="SASL mechanism" error={errors.mechanism}>
+        <select bind:value={form.mechanism}>
+          <option value="scram-sha-512">SCRAM-SHA-512</option>
+          <option value="scram-sha-256">SCRAM-SHA-256</option>
+          <option value="plain">PLAIN</option>
+        </select>
+      </Field>
+    {/if}
+    {#if takesSecret}
+      <Field label={secretLabel} hint={before?.has_secret ? keptHint : undefined} error={errors.secret}>
+        <input type="password" autocomplete="new-password" bind:value={form.secret} />
+      </Field>
+    {/if}
     {#if isSearch && before?.has_secret && !form.secret}
       <Checkbox label="Remove the stored credential" bind:checked={form.forgetSecret} />
     {/if}
     <Field
-      label={isSearch ? 'Index prefix' : 'Index'}
-      hint={isSearch ? `Flows go to ${form.index || 'margay'}-flows.` : "Left empty, the token's default index."}
+      label={isKafka ? 'Topic prefix' : isSearch ? 'Index prefix' : 'Index'}
+      hint={isSearch || isKafka
+        ? `Flows go to ${form.index || 'margay'}-flows.`
+        : "Left empty, the token's default index."}
       error={errors.index && 'Use lower-case letters, digits, and _ . - after the first.'}
     >
       <input bind:value={form.index} />

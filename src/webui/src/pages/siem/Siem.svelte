@@ -29,8 +29,8 @@
     {/snippet}
     {#snippet empty()}
       <Empty title="No destinations">
-        An administrator can add syslog, Splunk, Elasticsearch or OpenSearch. While one is down, its events wait in the
-        log.
+        An administrator can add syslog, Splunk, Elasticsearch, OpenSearch or Kafka. While one is down, its events wait
+        in the log.
       </Empty>
     {/snippet}
   </Loaded>

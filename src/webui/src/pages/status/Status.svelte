@@ -11,6 +11,7 @@
   import Mode from './Mode.svelte';
   import Processes from './Processes.svelte';
   import SelfTest from './SelfTest.svelte';
+  import SupportBundle from './SupportBundle.svelte';
 
   const daemon = new Resource(() => ok(api.GET('/api/v1/status')), { refreshSeconds: 5 });
   const bridge = new Resource(() => ok(api.GET('/api/v1/bridge')), { refreshSeconds: 5 });
@@ -51,6 +52,7 @@
       </div>
     {/snippet}
   </Loaded>
+  <SupportBundle />
 </Page>
 
 <style>
