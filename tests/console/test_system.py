@@ -7,9 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from lab.client import round_trip
-from lab.process import wait_for
+from lab.process import free_port, wait_for
 from lab.resources import commit, ok
 from lab.siem import Rsyslog, SplunkDouble
+from lab.support import parts_of
 
 PASSPHRASE = "zwölf Boxkämpfer, 100%"
 
@@ -85,6 +86,37 @@ def test_destinations_are_added_tested_and_removed(console, cleanup, root, tmp_p
     press(page, "Remove")
     submit(page, "Remove")
     expect(page.get_by_text("No destinations")).to_be_visible()
+
+
+def test_the_kafka_form_asks_for_a_password_only_with_a_user(console):
+    page = console.open("/siem")
+    press(page, "Add destination")
+    page.get_by_label("Kind").select_option("kafka")
+    expect(page.get_by_label("Password", exact=True)).to_be_hidden()
+    brokers = f"127.0.0.1:{free_port()},127.0.0.1:{free_port()}"
+    fill(page, {"Name": "lake", "Address": brokers, "User name": "margay", "Password": "a word", "Topic prefix": "tls"})
+    page.get_by_label("SASL mechanism").select_option("plain")
+    submit(page, "Save")
+    press(page, "Pause")
+    expect(page.get_by_text("Paused", exact=True)).to_be_visible()
+    [saved] = ok(console.api.get("/destinations"))["items"]
+    expected = {
+        "url": f"tls://{brokers}",
+        "username": "margay",
+        "mechanism": "plain",
+        "index": "tls",
+        "has_secret": True,
+    }
+    assert expected.items() <= saved.items()
+    ok(console.api.delete(f"/destinations/{saved['id']}"))
+
+
+def test_a_support_bundle_is_downloaded(console):
+    page = console.open("/status")
+    with page.expect_download() as saved:
+        press(page, "Download a support bundle")
+    assert saved.value.suggested_filename.endswith(".tar.gz")
+    assert parts_of(saved.value.path().read_bytes())["manifest"]["format"] == 1
 
 
 def test_a_reader_gets_a_token_that_is_shown_once(console):

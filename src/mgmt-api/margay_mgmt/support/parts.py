@@ -44,6 +44,12 @@ class Part:
         return {stem + end for stem, _, ends in groups for end in ends.split(",")}
 
 
+def _counters(_: Session, ctx: Context) -> object:
+    """Without the hits by rule, because the name of a quick bypass has its host."""
+    reply = ctx.daemon.ask("counters", timeout=5)
+    return {key: reply[key] for key in ("counters", "reasons", "open_flows")}
+
+
 def _alarms(db: Session, ctx: Context) -> object:
     history = db.scalars(select(AlarmChange).order_by(AlarmChange.position.desc()).limit(MOST_ROWS))
     return {
@@ -85,9 +91,9 @@ PARTS: Sequence[Part] = (
     Part(
         "status",
         lambda _, ctx: ctx.daemon.ask("status", timeout=5),
-        "version node mode listeners.{kind,address} roles.role kernel_tls.{engine,streaming}",
+        "version node mode listeners.{kind,address} roles.{role,sandbox,stack} kernel_tls.{engine,streaming}",
     ),
-    Part("counters", lambda _, ctx: ctx.daemon.ask("counters", timeout=5)),
+    Part("counters", _counters),
     Part(
         "configuration",
         lambda _, ctx: configuration.running(ctx, timeout=5).document,
@@ -101,7 +107,11 @@ PARTS: Sequence[Part] = (
         lambda _, ctx: balancer.status(ctx),
         "virtual_servers.{name,kind,listen,pool,state} pools.{name,state} pools.backends.{address,state,since}",
     ),
-    Part("ca", lambda _, ctx: ca.authorities(ctx), "id stage since not_before not_after steps key.{algorithm,store}"),
+    Part(
+        "ca",
+        lambda _, ctx: ca.authorities(ctx),
+        "id stage since not_before not_after steps key.{algorithm,store,state}",
+    ),
     Part("alarms", _alarms, "up.{node,source,kind,first,last} history.{time,node,source,kind,change}"),
     Part("audit", _audit, "time node role action"),
     Part("database", _database, "version flow_log.{oldest,newest}"),

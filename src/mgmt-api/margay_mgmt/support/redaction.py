@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import JsonValue
 
 REMOVED = "(removed)"
-# Tables whose keys are somebody's words: host names, and the names of rules.
-_KEYED_BY_USERS = ("dns.hosts", "rules")
+# Its keys are host names, and one without a dot would pass for a field's name.
+_HOSTS = "dns.hosts"
 _FIELD = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
@@ -20,7 +20,7 @@ def redacted(value: JsonValue, kept: Collection[str], words: Collection[str] = (
         case list():
             items = [redacted(item, kept, words, path) for item in value]
             return f"({len(items)} removed)" if items and all(item == REMOVED for item in items) else items
-        case dict() if path in _KEYED_BY_USERS or not all(map(_FIELD.fullmatch, value)):
+        case dict() if path == _HOSTS or not all(map(_FIELD.fullmatch, value)):
             return f"({len(value)} removed)"
         case dict():
             return {key: redacted(item, kept, words, f"{path}.{key}".lstrip(".")) for key, item in value.items()}
