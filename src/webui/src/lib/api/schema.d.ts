@@ -4072,7 +4072,7 @@ export interface components {
             format?: "json" | "cef";
             /**
              * Index
-             * @description Splunk's index, or what precedes `-FEED` in Elasticsearch's indices and Kafka's topics (`margay`).
+             * @description Splunk's index, or what precedes `-FEED` in Elasticsearch's index or Kafka's topic (`margay`).
              */
             index?: string | null;
             /**
@@ -4152,7 +4152,7 @@ export interface components {
             format?: "json" | "cef";
             /**
              * Index
-             * @description Splunk's index, or what precedes `-FEED` in Elasticsearch's indices and Kafka's topics (`margay`).
+             * @description Splunk's index, or what precedes `-FEED` in Elasticsearch's index or Kafka's topic (`margay`).
              */
             index?: string | null;
             /**
