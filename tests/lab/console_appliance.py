@@ -9,6 +9,7 @@ import uuid
 from lab.console import Console
 from lab.process import wait_for
 from lab.scratch_box import ScratchBox
+from margay_system.network.clients import Client
 
 # The kernel's boot id would outlast the reboots that a test plays.
 NEW_BOOT = 'mount --bind "$0/boot-id" /proc/sys/kernel/random/boot_id\n'
@@ -66,3 +67,5 @@ def open_appliance(folder, new_stack, tabs, has_ports=False):
             yield appliance
         finally:
             appliance.switch_off()
+            # The cluster's agent, with its BIRD, outlives the one that started it.
+            Client(box.paths.run / "network", "cluster").keep(None, list)
