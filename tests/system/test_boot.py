@@ -24,6 +24,7 @@ LATER = int(time.time()) + 86400
         (1000, '{"format": 1, "time": 2000}', None),
         (1000, '{"format": 1, "time": 99999999999}', None),
     ],
+    ids=["recorded", "built", "damaged", "both past", "absurd"],  # the values differ between pytest's workers
 )
 def test_the_clock_starts_no_earlier_than_it_was_known_to_be(box, built, recorded, floor):
     box.paths.release.write_text(json.dumps({"built": built}))
