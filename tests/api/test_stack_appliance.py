@@ -175,13 +175,6 @@ def test_a_stored_certificate_that_nginx_refuses_leaves_the_console_up(box, root
     stored.unlink()
 
 
-def test_reset_admin_gives_a_password_and_ends_the_sessions(box):
-    before = box.signed_in()
-    name, _, password = reset_admin(box).removeprefix("The password of ").strip().partition(" is now: ")
-    assert name == "admin" and refusal(before.get("/users")) == (401, "not_signed_in")
-    assert "user.reset" in audited(box.signed_in(password=password))
-
-
 def test_nginx_sends_a_backup_itself_and_only_when_the_api_says_so(box):
     admin = box.signed_in()
     name = ok(admin.get("/backups"))["items"][0]["name"]
@@ -194,3 +187,11 @@ def test_nginx_sends_a_backup_itself_and_only_when_the_api_says_so(box):
     assert (part.status_code, part.content) == (206, stored[10:20])
     loan = next((box.state / "mgmt/web/loans").iterdir())
     assert admin.get(f"{box.url}/_loan/{loan.name}").status_code == 404
+
+
+# Last, because the password that the others use is gone afterwards.
+def test_reset_admin_gives_a_password_and_ends_the_sessions(box):
+    before = box.signed_in()
+    name, _, password = reset_admin(box).removeprefix("The password of ").strip().partition(" is now: ")
+    assert name == "admin" and refusal(before.get("/users")) == (401, "not_signed_in")
+    assert "user.reset" in audited(box.signed_in(password=password))
