@@ -79,10 +79,10 @@ ensure_opensearch() {
 
 # The broker's jars are org.apache.kafka:kafka_2.13, what it needs to run, and slf4j-simple.
 ensure_kafka() {
-    local prefix=$MARGAY_CACHE/kafka pins=$PWD/build/kafka/jars.sha256 central path transfers=()
+    local prefix=$MARGAY_CACHE/kafka pins=$PWD/build/kafka-broker/jars.sha256 central path transfers=()
     cmp -s "$pins" "$prefix/installed.txt" && return
     say "Installing Kafka into $prefix"
-    central=$("$MARGAY_CACHE/venv/bin/python" build/kafka/maven_central.py)
+    central=$("$MARGAY_CACHE/venv/bin/python" build/kafka-broker/maven_central.py)
     while read -r _ path; do
         transfers+=(--output "$SCRATCH/kafka/$path" "$central/$path")
     done <"$pins"
