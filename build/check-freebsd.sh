@@ -8,6 +8,7 @@ TOOLS=$MARGAY_CACHE/freebsd
 
 PATH=$TOOLS/rust/bin:$TOOLS/venv/bin:$PATH
 export CARGO_TARGET_DIR=$TOOLS/target
+unset CARGO_BUILD_BUILD_DIR
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false # nothing here is ever debugged
 export RUSTC_BOOTSTRAP=1                                 # for -Zbuild-std
 export CC_x86_64_unknown_freebsd=$TOOLS/cc               # a fixed path, so that checkouts share one OpenSSL build

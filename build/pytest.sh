@@ -8,4 +8,4 @@ if ((EUID != 0)); then
     set -- -p no:cacheprovider "$@" # leave no file of root's in the checkout
 fi
 as_root env PATH="$PATH" MARGAY_CACHE="$MARGAY_CACHE" ${MARGAYD:+MARGAYD="$MARGAYD"} PYTHONDONTWRITEBYTECODE=1 \
-    MARGAY_ENGINE="${MARGAY_ENGINE:-}" pytest --numprocesses 2 --dist loadfile "$@"
+    MARGAY_ENGINE="${MARGAY_ENGINE:-}" pytest --numprocesses 3 --dist loadfile "$@"

@@ -15,7 +15,7 @@ from lab.stream import set_up
 
 ADMINISTRATOR = {"name": "admin", "password": "correct horse battery staple"}
 # For an emulated processor on a loaded host. Only a failing test waits this long.
-BOOT_DEADLINE, REQUEST_DEADLINE = 420, 120
+BOOT_DEADLINE, REQUEST_DEADLINE = 720, 180
 # Guests run ahead of the host, so that a time which they kept cannot be mistaken for that of the build.
 CLOCK_LEAD = timedelta(hours=6)
 # An emulated processor is several times faster at this than at AES. Python cannot choose among TLS 1.3's ciphers.
