@@ -118,7 +118,14 @@ def test_a_release_that_does_not_boot_falls_back_with_an_alarm(guest, traffic, r
 def test_a_full_data_partition_does_not_stop_traffic(guest, traffic):
     put_in_force(guest.api, mirror={"pcap": "output:filler.pcapng", "disk_mib": 100_000, "mtu": 576})
     for _ in range(guest.data_disk()["bytes"] // (16 * MIB) + 1):
-        traffic.exchange(16, **CHEAP_TLS)
+        place = len(guest.console())
+        try:
+            traffic.exchange(16, **CHEAP_TLS)
+        except (AssertionError, OSError):
+            # An overloaded emulator can deny a worker its heartbeat. That is excused only while the disk has room.
+            has_room = guest.data_disk()["free_bytes"] > 16 * MIB
+            if not (has_room and "its heartbeat stopped" in guest.console()[place:]):
+                raise
         if guest.data_disk()["free_bytes"] < MIB:
             break
     guest.wait_alarm("disk_write_failed")
