@@ -67,7 +67,9 @@ class Traffic(Origin):
         with Stream(socket.create_connection(self._to_origin)) as client:
             client.start_tls(client_context(self.ca, **options), NAME)
             client.send(b"%b %d\n" % (word, mebibytes))
-            assert client.recv_all() == FILLER * mebibytes + word.upper()
+            answer = client.recv_all()
+            is_intact = answer == FILLER * mebibytes + word.upper()  # pytest would take minutes to show a difference
+            assert is_intact, f"a wrong answer of {len(answer)} bytes"
             certificate = client.tls.getpeercert(binary_form=True)
             client.finish()
         return word, certificate
