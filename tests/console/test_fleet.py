@@ -21,6 +21,7 @@ from lab.reports import DAEMONS
 from lab.resources import ok
 from lab.scratch_box import ScratchBox
 from lab.stack import PASSWORD
+from margay_mgmt.fleet_ca.views import SIGNING
 
 pytestmark = pytest.mark.timeout(600)
 # For what waits on the jobs of several nodes, which start anew after a join.
@@ -250,6 +251,10 @@ def test_margayctl_moves_the_fleet_to_the_sites_pki(boxes, ctl, tmp_path):
     def wait_all(state):
         wait_for(lambda: ctl("fleet-ca").out.splitlines()[1].count(f"={state}") == 3, f"all to be {state}", PATIENCE)
 
+    def states_under(root):
+        roots = ctl("fleet-ca", "--json").json()["items"]
+        return {node["state"] for each in roots if each["id"] == root for node in each["nodes"]}
+
     def answer(node):
         signer = ["-CA", corporate.cert_file, "-CAkey", corporate.key_file, "-copy_extensions", "copy", "-days", "365"]
         request = ctl("fleet-ca", "request", new, node).out.encode()
@@ -270,6 +275,7 @@ def test_margayctl_moves_the_fleet_to_the_sites_pki(boxes, ctl, tmp_path):
     assert "edge-3: done." in ctl("fleet-ca", "activate", new, *WAIT).errors
     assert ctl("fleet-ca", "export", new).out == corporate.cert_file.read_text()
     wait_all("active")
+    wait_for(lambda: states_under(old).isdisjoint(SIGNING), "the nodes to report on the old root", PATIENCE)
     assert ctl("fleet-ca", "retire", old, "--yes", "--json").json()["state"] == "retired"
 
 
