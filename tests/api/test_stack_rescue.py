@@ -7,6 +7,7 @@ import re
 import sys
 
 import pytest
+from sqlalchemy import text
 
 from lab.client import round_trip
 from lab.daemon import Daemon
@@ -15,6 +16,7 @@ from lab.managed import apply, edited
 from lab.process import REPOSITORY, free_port, run, wait_for
 from lab.resources import audited, ok, refusal
 from lab.stack import ApplianceStack, Stack
+from margay_mgmt.core.context import connect
 
 OVERLAY = REPOSITORY / "src/base-overlay/debian"
 DAEMON_FLAGS = ["--control-group", 60806]
@@ -50,6 +52,16 @@ def fill(folder):
     wait_for(is_full, "the last block to go")
 
 
+def nearly_end_a_wal_segment(stack):
+    """Beyond three quarters of one, PostgreSQL makes the next as it starts."""
+    engine = connect(stack.state / "mgmt/postgres")
+    size = "pg_size_bytes(current_setting('wal_segment_size'))"
+    with engine.begin() as db:
+        db.execute(text("SELECT pg_switch_wal()"))
+        db.execute(text(f"SELECT pg_logical_emit_message(true, 'filler', repeat('x', ({size} * 0.8)::int))"))
+    engine.dispose()
+
+
 def reset_admin(stack):
     command = [sys.executable, "-m", "margay_mgmt.stack", "--state", stack.state, "--reset-admin"]
     first, *rest = run(*command, env={"PYTHONPATH": str(REPOSITORY / "src/mgmt-api")}).stdout.decode().splitlines()
@@ -64,6 +76,7 @@ def test_the_console_starts_and_takes_changes_on_a_full_disk_after_a_power_cut(d
         before.wait_ready()
         before.setup_code = json.loads((tmp_path / "run/stack.json").read_text())["setup_code"]
         before.signed_in()
+        nearly_end_a_wal_segment(before)
     for lock in ("data/postmaster.pid", ".s.PGSQL.5432.lock"):
         (data / "state/mgmt/postgres" / lock).touch()
     with Daemon(tmp_path / "daemon", flags=DAEMON_FLAGS, state=data / "state", roots=root.cert_file) as daemon:

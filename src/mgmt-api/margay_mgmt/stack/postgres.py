@@ -18,6 +18,7 @@ from margay_mgmt.stack.programs import CannotStart, Program, account_named, hand
 
 # A new cluster gets this version, or the nearest later one on a system that lacks it, and then keeps what it got.
 MAJOR_VERSION = 15
+WAL_SEGMENT_MIB = 4
 SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
@@ -67,6 +68,8 @@ class Cluster:
         shutil.rmtree(unfinished, ignore_errors=True)
         flags = [f"--pgdata={self._held.path / unfinished.name}", f"--username={DATABASE_USER}", "--encoding=UTF8"]
         flags += ["--locale=C", "--auth-local=trust", "--auth-host=reject", "--data-checksums"]
+        # A start may need a new segment of the log, and on a full disk it must fit the file system's reserve.
+        flags += [f"--wal-segsize={WAL_SEGMENT_MIB}"]
         flags += [] if self._durable else ["--no-sync"]
         initdb = self._program("initdb", flags).start(stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         yield
