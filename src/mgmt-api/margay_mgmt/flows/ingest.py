@@ -1,6 +1,7 @@
 """From the spool into the log. Rows, roll-ups and the place in the spool commit together, so each event counts once."""
 
 import logging
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -22,6 +23,8 @@ from margay_mgmt.spool import Spool
 
 BATCH_EVENTS = 8000
 GAP_ALARM = "flow_log_gap"
+# While no event comes, only a restore can make work, by moving the log's place in the spool.
+QUIET_SECONDS = 3
 
 _IDS = "position, span, client_id, name_id, facet_id, shape_id, hello_id, certificate_id, forged_id"
 _COPY = f"COPY flows ({_IDS}, {splitting.COLUMNS}) FROM STDIN"
@@ -37,6 +40,14 @@ class Intake:
         self._left_at: tuple[int, int] | None = None
         self._acknowledged: tuple[str, int] | None = None
         self._reader = Reader()
+        self._quiet_until = 0.0
+
+    def is_quiet(self, ctx: Context) -> bool:
+        """Whether a step can be spared. This asks only the spool, which costs far less than the database."""
+        if self._acknowledged is None or time.monotonic() > self._quiet_until:
+            return False
+        batch = Spool(ctx.state).read(self._acknowledged[1], 1, 0)
+        return (batch.spool_id, batch.newest) == self._acknowledged
 
     def step(self, ctx: Context) -> bool:
         """Stores one batch. Returns whether more is waiting."""
@@ -59,6 +70,7 @@ class Intake:
         if batch.spool_id == spool_id and self._acknowledged != (spool_id, sequence):
             Spool(ctx.state).acknowledge(sequence)
             self._acknowledged = (spool_id, sequence)
+        self._quiet_until = 0 if batch.events else time.monotonic() + QUIET_SECONDS
         return batch.is_behind
 
     def _take(self, db: Session, ctx: Context, before: Row[Any], batch: Reading, settings: LogSettings) -> int:

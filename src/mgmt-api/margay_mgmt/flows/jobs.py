@@ -20,7 +20,7 @@ def _ingest(ctx: Context) -> bool:
         return False
     if ctx not in _intakes:
         _intakes[ctx] = Intake()
-    return _intakes[ctx].step(ctx)
+    return not _intakes[ctx].is_quiet(ctx) and _intakes[ctx].step(ctx)
 
 
 def _is_full(ctx: Context) -> bool:
