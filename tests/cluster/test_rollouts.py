@@ -21,6 +21,7 @@ from lab.process import DEADLINE, Background, free_port, wait_for
 from lab.resources import ANY, audited, commit, ok, refusal, upload
 from lab.scratch_box import ScratchBox
 from lab.stack import Stack
+from lab.support import parts_of
 
 NAMES = ["node1", "node2", "node3"]
 PATIENCE = 3 * DEADLINE
@@ -335,6 +336,21 @@ def test_a_bad_bundle_goes_no_further_than_the_first_node(fleet, appliances, ann
     wait_for(lambda: announced(first) == "serving", "the node to rejoin")
 
 
+def test_the_last_node_that_serves_is_not_drained(fleet, appliances, announcing):
+    first, second, _ = fleet.nodes
+    with fleet.cut_off(second):
+        died = "last_seen = last_seen - interval '1 minute', status = '{\"cluster\": \"serving\"}'"
+        fleet.sql(f"UPDATE fleet_nodes SET {died} WHERE name = 'node2'")
+        number = ok(first.admin.put("/fleet/firmware", content=appliances["node1"].box.bundle()), 202)["id"]
+        wait_for(lambda: "another node" in newest(first, "firmware")["steps"][0]["detail"], "the node to wait")
+        long_ago = "progress = progress::jsonb || '{\"since\": 0}'"
+        fleet.sql(f"UPDATE rollout_steps SET {long_ago} WHERE rollout = %s AND node = 'node1'", number)
+        assert ended(first, "firmware")[1]["node1"] == "failed"
+    assert "No other node is serving" in newest(first, "firmware")["detail"] and announced(first) == "serving"
+    ok(first.admin.post(f"/fleet/rollouts/{number}/cancel"))
+    wait_for(lambda: first.admin.get("/fleet").json()["nodes"][1]["cluster"] == "off", "the node to be back", PATIENCE)
+
+
 def test_firmware_goes_node_by_node_and_stops_at_a_fallback(fleet, appliances, announcing):
     third = fleet.nodes[2]
 
@@ -367,11 +383,29 @@ def test_firmware_goes_node_by_node_and_stops_at_a_fallback(fleet, appliances, a
     assert announced(fleet.nodes[0]) == "serving"
     assert "failed its trial" in newest(third, "firmware")["detail"]
 
+    # As if the first node had come back only after its peers gave it up: upgraded, and still drained.
+    ok(fleet.nodes[0].admin.post("/cluster/drain"))
+    given_up = "UPDATE rollout_steps SET state = 'failed' WHERE rollout = %s AND node = 'node1'"
+    fleet.sql(given_up, newest(third, "firmware")["id"])
     ok(retry(third, "firmware"))
     reboot("node2", [1, 2, 0], ("b", "2.0.0"))
+    assert announced(fleet.nodes[0]) == "serving"
     reboot("node3", [1, 2, 1], ("b", "2.0.0"))
     assert ended(third, "firmware") == ("done", dict.fromkeys(NAMES, "done"))
     for appliance in appliances.values():
         status = appliance.box.ask("firmware_status")
         assert (status["running"], status["on_trial"], status["next_boot"]) == ("b", False, "b")
     wait_for(lambda: not fleet.sql("SELECT 1 FROM rollout_bundle_pieces"), "the bundle to be dropped")
+
+
+def test_a_support_bundle_has_the_rollouts(fleet):
+    parts = parts_of(ok(fleet.nodes[0].admin.post("/support-bundle")).content)
+    assert [step["node"] for step in parts["rollouts"][0]["steps"]] == NAMES
+
+
+def test_revoking_a_node_that_an_upgrade_killed_does_not_pass_the_bundle_on(fleet, appliances):
+    third = fleet.nodes[2]
+    ok(third.admin.put("/fleet/firmware", content=appliances["node1"].box.bundle("3.0.0")), 202)
+    wait_for(lambda: appliances["node1"].reboots() == 2, "the first node to go down", PATIENCE)
+    ok(third.admin.post("/fleet/nodes/node1/revoke"))
+    assert ended(third, "firmware") == ("failed", {"node1": "failed", "node2": "waiting", "node3": "waiting"})

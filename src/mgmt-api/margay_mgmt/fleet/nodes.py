@@ -26,6 +26,13 @@ def up(db: Session) -> list[str]:
     return list(db.scalars(select(FleetNode.name).where(IS_UP).order_by(FleetNode.name)))
 
 
+def lacks_cover(db: Session, name: str) -> bool:
+    """Whether other nodes should share this one's traffic, and none of them serves."""
+    others, present = [node for node in members(db) if node.name != name], up(db)
+    states = [(node.status.get("cluster"), node.name in present) for node in others]
+    return any(state != "off" for state, _ in states) and ("serving", True) not in states
+
+
 def speaks_for_all(db: Session, ctx: Context) -> bool:
     """Whether this node raises the alarms that concern the whole fleet. For a moment two may, so it is no lock."""
     return not ctx.in_fleet or up(db)[:1] == [ctx.node]

@@ -15,6 +15,8 @@ from margay_mgmt.rollouts.models import BundlePiece, Rollout, Step
 from margay_mgmt.rollouts.procedure import shortened
 
 KEPT_OF_A_KIND = 200
+# What a failed turn may leave for its retry to undo: a drain, and the change of a CA.
+OUTLASTS_A_TURN = ("rejoins", "before")
 
 
 def start(
@@ -74,8 +76,9 @@ def retry(db: Session, ctx: Context, caller: Caller, number: int, allow_sensitiv
         raise Problem(409, "no_changes", "Every node has had its turn.")
     for step in again:
         if step.state != "running":
+            left = {key: step.progress[key] for key in OUTLASTS_A_TURN if key in step.progress}
             reopen(db, rollout, step)
-            step.progress = {"allow_sensitive": True} if allow_sensitive else {}
+            step.progress = left | ({"allow_sensitive": True} if allow_sensitive else {})
     rollout.state, rollout.detail, rollout.ended_at = "running", "", None
     record(db, caller, "rollout.retry", rollout.target, id=rollout.id, allow_sensitive=allow_sensitive)
     return rollout

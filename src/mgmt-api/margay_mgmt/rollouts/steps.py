@@ -7,6 +7,7 @@ from margay_mgmt.audit.service import record
 from margay_mgmt.cluster import service as cluster
 from margay_mgmt.core.context import Context
 from margay_mgmt.core.problems import Problem
+from margay_mgmt.fleet import nodes
 from margay_mgmt.rollouts import bundles, service
 from margay_mgmt.rollouts.bundles import Plan
 from margay_mgmt.rollouts.procedure import DoesNotApply, Procedure, Turn
@@ -30,6 +31,7 @@ class Upgrade:
     def advance(self) -> str | None:
         phases = {
             "begin": self._begin,
+            "cover": self._await_cover,
             "drain": self._drain,
             "install": self._install,
             "reboot": self._reboot,
@@ -40,23 +42,37 @@ class Upgrade:
             return phases[self.turn.progress.get("phase", "begin")]()
         except (Problem, DoesNotApply) as error:
             # Around a reboot the agent is away for a while.
-            if isinstance(error, Unavailable) and self.turn.progress and self._waited() < RETURN_SECONDS:
+            if isinstance(error, Unavailable) and "since" in self.turn.progress and self._waited() < RETURN_SECONDS:
                 return None
             # The old release runs, and the node's own self-test decides how it is announced.
             if self.turn.progress.get("rejoins"):
                 with suppress(Problem):
                     cluster.rejoin(self.ctx)
+                    self.turn.save("Rejoining.", rejoins=False)
             raise
 
-    def _begin(self) -> str | None:
+    def _begin(self) -> None:
         slots = firmware(self.agent)
         if slots.on_trial:
             raise Problem(409, "on_trial", "The release that it runs is still on trial.")
-        if any(slot.name == slots.running and slot.version == self.turn.target for slot in slots.slots):
-            return f"It runs {self.turn.target} already."
         # One that an operator drained stays so.
-        self._enter("drain", "Draining.", rejoins=cluster.status(self.ctx).state in ("serving", "failing"))
-        return None
+        rejoins = self.turn.progress.get("rejoins") or cluster.status(self.ctx).state in ("serving", "failing")
+        if any(slot.name == slots.running and slot.version == self.turn.target for slot in slots.slots):
+            self._enter("rejoin", "Rejoining.", rejoins=rejoins)
+        else:
+            self._enter("cover", "Waits for another node to serve.", rejoins=rejoins)
+
+    def _await_cover(self) -> None:
+        """The node before may not have reported yet that it is back."""
+        if self.turn.is_cancelled:
+            raise DoesNotApply("Nothing was installed.")
+        with self.ctx.sessions() as db:
+            is_needed = nodes.lacks_cover(db, self.ctx.node) and cluster.status(self.ctx).state == "serving"
+        if not is_needed:
+            self._enter("drain", "Draining.")
+        elif self._waited() > REJOIN_SECONDS:
+            why = "No other node is serving. Mend or revoke the others, or drain this one by hand, and retry."
+            raise Problem(409, "last_node", why)
 
     def _drain(self) -> None:
         if self.turn.is_cancelled:

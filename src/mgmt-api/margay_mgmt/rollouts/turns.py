@@ -81,7 +81,7 @@ def _claim(db: Session, ctx: Context, procedure: Procedure, is_ready: bool) -> T
             return _turn(ctx, rollout, step)
         silence = _silence(db, step.node)
         if silence is None:
-            _end(db, rollout, step, "skipped", "The node is revoked.")
+            _end(db, rollout, step, "failed", "The node was revoked in the middle of its turn.")
         # A node that is just back may take its turn before it has reported.
         elif min(silence, (service.now(db) - step.updated_at).total_seconds()) > procedure.patience_seconds:
             _end(db, rollout, step, "failed", f"The node fell silent in the middle of its turn. {step.detail}")

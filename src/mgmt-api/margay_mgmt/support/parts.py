@@ -23,6 +23,7 @@ from margay_mgmt.flows.schemas import LogSettings
 from margay_mgmt.outputs import service as outputs
 from margay_mgmt.ports import service as ports
 from margay_mgmt.rollouts import service as rollouts
+from margay_mgmt.rollouts.schemas import Rollout
 from margay_mgmt.siem import service as siem
 from margay_mgmt.support import failures
 from margay_mgmt.support.redaction import choices_in
@@ -123,7 +124,7 @@ PARTS: Sequence[Part] = (
     Part("fleet", lambda _, ctx: fleet.describe(ctx), "node nodes.{name,state,version,cluster,joined_at,last_seen}"),
     Part(
         "rollouts",
-        lambda db, _: rollouts.page(db, None, None, 20),
+        lambda db, _: [Rollout.model_validate(row) for row in rollouts.page(db, None, None, 20)],
         "kind target state started_at ended_at steps.{node,state,updated_at}",
     ),
     Part("cluster", lambda _, ctx: cluster.status(ctx), "mode state sessions.{neighbor,state} peers.address"),
