@@ -167,7 +167,7 @@ def test_a_rollover_reaches_every_node_and_fails_no_connection(fleet, site, tmp_
         assert long_flow.echoes()
     old_root, new_root = x509.load_pem_x509_certificates(both.read_bytes())
     assert all((tops[0], tops[-1]) == (old_root, new_root) for tops in seen.values())
-    assert first.admin.get(f"/fleet/rollouts/{rollout}").json()["state"] == "done"
+    wait_for(lambda: first.admin.get(f"/fleet/rollouts/{rollout}").json()["state"] == "done", "the rollout's end")
     for node, ca_id in zip(fleet.nodes, old_cas, strict=True):
         assert authorities(node)[ca_id]["key"]["state"] == "destroyed"
         assert old_root.public_bytes(Encoding.PEM) not in node.ca.read_bytes()
@@ -187,6 +187,15 @@ def test_a_discarded_ca_is_replaced_and_a_failed_self_test_stops_the_rollout(fle
     (failed,) = (step for step in first.admin.get(path).json()["steps"] if step["state"] == "failed")
     assert "name constraints" in failed["detail"]
     assert [active_id(node) for node in fleet.nodes] == before
+
+    # As if the first node had died during its self-test, and the second had joined after the failure.
+    ca(first, "activate", id=listed(first)[0]["nodes"][0]["ca_id"])
+    fleet.sql("UPDATE fleet_nodes SET joined_at = now() WHERE name = 'node2'")
+    assert first.admin.post(f"{path}/retry").json()["state"] == "running"
+    wait_for(lambda: first.admin.get(path).json()["state"] == "failed", "the retry to fail", PATIENCE)
+    time.sleep(1.5)  # a node tends its CAs each second
+    assert [active_id(node) for node in fleet.nodes] == before
+
     assert post(first, f"ca/{good}/retire", 409)["code"] == "still_signing"
     post(first, f"ca/{good}/activate")
     post(first, f"ca/{bad}/retire")

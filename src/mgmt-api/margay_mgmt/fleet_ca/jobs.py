@@ -22,8 +22,8 @@ def tend_roots(ctx: Context) -> None:
         db.commit()
         members, troubles = {node.name for node in nodes.members(db)}, []
         for root in records.tended_roots(db):
-            signer = Signer(ctx)
-            found = [member.tend(db, ctx, signer, root)]
+            own, signer = member.claim(db, ctx, root), Signer(ctx)
+            found = [member.tend(db, signer, root, own)] if own else []
             db.commit()
             db.expire_all()
             if root.holder == ctx.node:

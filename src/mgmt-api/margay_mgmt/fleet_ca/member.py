@@ -2,6 +2,7 @@
 
 import secrets
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from margay_mgmt.audit.service import record
@@ -11,22 +12,25 @@ from margay_mgmt.fleet.models import FleetNode
 from margay_mgmt.fleet_ca import records
 from margay_mgmt.fleet_ca.models import Root, Subordinate
 from margay_mgmt.fleet_ca.signer import Signer, encoded
+from margay_mgmt.rollouts.models import Rollout
 from margay_mgmt.status.service import self_test
 
 # What a common name has room for.
 NODE_CHARACTERS_SHOWN = 43
 
 
-def tend(db: Session, ctx: Context, signer: Signer, root: Root) -> str:
-    """Returns what stands in the way, if anything."""
+def claim(db: Session, ctx: Context, root: Root) -> Subordinate | None:
+    """This node's CA under the root, locked. Look at the signer only after this: a turn may have been changing it."""
     if root.state in ("staged", "active") and not records.subordinate_of(db, root, ctx.node):
         title = f"Margay node {ctx.node[:NODE_CHARACTERS_SHOWN]} {secrets.token_hex(4).upper()}"
         db.add(Subordinate(root_id=root.id, node=ctx.node, title=title))
         # The name must be stored before a key has it.
         db.commit()
-    own = records.subordinate_of(db, root, ctx.node, locked=True)
-    if own is None:
-        return ""
+    return records.subordinate_of(db, root, ctx.node, locked=True)
+
+
+def tend(db: Session, signer: Signer, root: Root, own: Subordinate) -> str:
+    """Returns what stands in the way, if anything."""
     try:
         (_end if root.state == "retired" else _obtain)(db, signer, root, own)
         if own.chain and (stage := signer.stage(records.ca_id(own.chain))):
@@ -42,10 +46,9 @@ def tend(db: Session, ctx: Context, signer: Signer, root: Root) -> str:
     return own.trouble
 
 
-def activate(db: Session, ctx: Context, signer: Signer, own: Subordinate, ca_id: str) -> None:
-    """If the live self-test fails under it, the CA that signed before takes over again."""
-    before = next(one for one in signer.by_id if signer.stage(one) == "active")
-    if before != ca_id:
+def activate(db: Session, ctx: Context, signer: Signer, own: Subordinate, ca_id: str, before: str) -> None:
+    """If the live self-test fails under it, the CA that signed `before` takes over again."""
+    if signer.active() != ca_id:
         signer.change("activate", id=ca_id)
     try:
         if failed := [f"{check.name}: {check.detail}" for check in self_test(ctx).checks if not check.ok]:
@@ -89,7 +92,9 @@ def _end(db: Session, signer: Signer, root: Root, own: Subordinate) -> None:
 def _has_no_turn(db: Session, root: Root, own: Subordinate) -> bool:
     """A node that joined after the rollout began is not in it, and no client trusts the CA that it came with."""
     joined = db.get_one(FleetNode, own.node).joined_at
-    return root.state == "active" and root.activated_at is not None and joined > root.activated_at
+    is_late = root.state == "active" and root.activated_at is not None and joined > root.activated_at
+    # Only a finished rollout shows that the root works.
+    return is_late and db.scalar(select(Rollout.state).filter_by(id=root.rollout)) in (None, "done")
 
 
 def _publish_crls(db: Session, signer: Signer, root: Root) -> None:

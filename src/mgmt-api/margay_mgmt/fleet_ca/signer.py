@@ -21,6 +21,9 @@ class Signer:
     def stage(self, ca_id: str) -> str | None:
         return self.by_id[ca_id]["stage"] if ca_id in self.by_id else None
 
+    def active(self) -> str:
+        return next(ca_id for ca_id in self.by_id if self.stage(ca_id) == "active")
+
     def pending(self, common_name: str) -> str | None:
         """The id of the request with that name."""
         requests = (one for one in self.by_id.values() if one["stage"] == "pending")

@@ -18,7 +18,10 @@ def activate_here(ctx: Context, turn: Turn) -> str | None:
         root = db.scalars(select(Root).filter_by(state="active")).one()
         own, signer = records.subordinate_of(db, root, ctx.node, locked=True), Signer(ctx)
         if own and own.chain and signer.stage(ca_id := records.ca_id(own.chain)):
-            member.activate(db, ctx, signer, own, ca_id)
+            # Noted first, because this process may die with the new CA signing and untested.
+            if signer.active() != ca_id:
+                turn.save("Tests its CA.", before=signer.active())
+            member.activate(db, ctx, signer, own, ca_id, turn.progress.get("before", ca_id))
             return f"Signs with CA {ca_id[:16]}."
     waits = turn.progress.get("waits", 0)
     if waits >= MOST_WAITS:
