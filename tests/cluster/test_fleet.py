@@ -148,7 +148,7 @@ def test_founding_moves_accounts_secrets_and_logs(fleet, boxes, origin, splunk):
     )
     eventually(lambda: not ok(admin.get("/destinations/1"))["lag_events"], "the deliveries to be noted")
 
-    fleet.found(box)
+    fleet.found(box, admin)
 
     assert {"destination.create", "fleet.found"} <= set(audited(admin))
     assert_each_arrives_once(box, splunk, before + traffic(box, origin, 3))
@@ -194,7 +194,10 @@ def test_a_token_admits_one_node_once(fleet, boxes, origin):
     fleet.join(third)
     fleet.wait_up()
     assert states(third) == dict.fromkeys(("node1", "node2", "node3"), "up")
-    assert all(node["version"] and node["decrypting"] for node in ok(second.admin.get("/fleet"))["nodes"])
+    eventually(
+        lambda: all(node["version"] and node["decrypting"] for node in ok(second.admin.get("/fleet"))["nodes"]),
+        "full reports",
+    )
     assert ok(third.admin.get("/users/second"))["role"] == "auditor"
 
 

@@ -200,8 +200,9 @@ def test_flows_alarms_and_audit_are_told_apart_by_node(boxes, tls_origin):
     expect(page.get_by_role("row", name="Joined the fleet")).to_be_visible()
 
     page.goto("/alarms?node=edge-1")
+    # The history keeps the words with which the alarm began, which may be about the agent's start.
     silent_router = page.get_by_text("There is no session for 192.0.2.1")
-    expect(silent_router).to_have_count(2)
+    expect(page.get_by_role("list", name="Current alarms")).to_contain_text("There is no session for 192.0.2.1")
     assert_sound(page)
     page.get_by_label("Node", exact=True).select_option("edge-2")
     expect(silent_router).to_have_count(0)

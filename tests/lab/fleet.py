@@ -154,8 +154,10 @@ class Fleet:
         node.name = name
         return node
 
-    def found(self, node):
-        reply = node.signed_in().post("/fleet", json={"database": self.database, "name": node.name, "url": node.url})
+    def found(self, node, admin=None):
+        """Signing in makes an audit entry, and one that is on its way to a destination now may be sent again."""
+        founding = {"database": self.database, "name": node.name, "url": node.url}
+        reply = (admin or node.signed_in()).post("/fleet", json=founding)
         assert reply.is_success, reply.text
         self._add(node)
 
