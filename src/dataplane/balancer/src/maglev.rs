@@ -4,6 +4,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+pub use margay_model::mixing::mix;
+
 /// A prime, and over a hundred slots for each backend of the largest pool: shares are then within 1% of their due.
 const SLOTS: usize = 16_381;
 const FREE: u16 = u16::MAX;
@@ -76,15 +78,6 @@ pub fn hash_address(address: IpAddr) -> u64 {
         IpAddr::V6(address) => address.to_bits(),
     };
     mix(mix((bits >> 64) as u64) ^ bits as u64)
-}
-
-/// One step of SplitMix64.
-#[inline]
-pub fn mix(value: u64) -> u64 {
-    let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    value ^ (value >> 31)
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ pub mod counters;
 pub mod event;
 pub mod fair_queue;
 pub mod message;
+pub mod mixing;
 pub mod reason;
 pub mod snapshot;
 pub mod text;

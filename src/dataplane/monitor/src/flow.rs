@@ -2,11 +2,10 @@
 
 use std::net::SocketAddr;
 
+use margay_model::mixing::mix;
 use margay_model::{Side, Sides};
 use margay_wire::packet::flag::{ACK, FIN, PSH, RST, SYN};
 use margay_wire::packet::{Addresses, Mac, Segment, TCP_HEADER};
-
-use crate::sharing::scramble;
 
 /// Locally administered addresses ("MRGY") that tell decrypted frames from real ones.
 pub const MARKER_MACS: Sides<Mac> =
@@ -69,7 +68,7 @@ impl MirrorFlow {
             identification: 1,
             closed: false,
         };
-        let initial = scramble(seed);
+        let initial = mix(seed);
         MirrorFlow {
             addresses: Addresses::new(client.ip(), origin.ip()),
             ends: Sides {

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use margay_model::mixing::mix;
+
 /// The same whichever end comes first.
 pub fn flow_hash(one: SocketAddr, other: SocketAddr) -> u64 {
     let of = |end: SocketAddr| {
@@ -9,22 +11,14 @@ pub fn flow_hash(one: SocketAddr, other: SocketAddr) -> u64 {
             IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
             IpAddr::V6(address) => address.to_bits(),
         };
-        [(bits >> 64) as u64, bits as u64, end.port().into()].into_iter().fold(0, |hash, word| scramble(hash ^ word))
+        [(bits >> 64) as u64, bits as u64, end.port().into()].into_iter().fold(0, |hash, word| mix(hash ^ word))
     };
     of(one).wrapping_add(of(other))
 }
 
 /// A member's bid for a flow. The highest wins, so a member that leaves gives up only its own flows.
 pub fn rendezvous(flow_hash: u64, member: &str) -> u64 {
-    member.bytes().fold(flow_hash, |hash, byte| scramble(hash ^ u64::from(byte)))
-}
-
-/// SplitMix64's output function: neighbouring seeds land far apart.
-pub(crate) fn scramble(seed: u64) -> u64 {
-    let mixed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ (mixed >> 31)
+    member.bytes().fold(flow_hash, |hash, byte| mix(hash ^ u64::from(byte)))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use margay_wire::Host;
 use super::balancer::NO_ADDRESS;
 use super::validate::at_most;
 use super::validate_monitor::{check_mac, check_plain_name};
-use super::validate_policy::{Checked, all_known, each, refuse, require, within};
+use super::validate_policy::{Checked, all_known, each, only_for_kind, refuse, require, within};
 use super::{
     ClientCertificates, Config, Health, HealthKind, MAX_BACKENDS, MAX_POOLS, MAX_VIRTUAL_SERVERS, Pool, ProxyProtocol,
     ServerKind, VirtualServer,
@@ -129,10 +129,7 @@ fn check_kind(server: &VirtualServer) -> Checked {
         ("cache_mib", server.cache_mib != unset.cache_mib, &[Stream]),
         ("hsts_seconds", server.hsts_seconds != unset.hsts_seconds, &[Stream]),
     ];
-    let misplaced = settings.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&server.kind));
-    let Some((key, _, kinds)) = misplaced else { return Ok(()) };
-    let kinds: Vec<_> = kinds.iter().map(|kind| serde_json::json!(kind).to_string()).collect();
-    refuse(key, format!("is only for kind = {}", kinds.join(" or ")))
+    only_for_kind(server.kind, &settings)
 }
 
 fn check_content(server: &VirtualServer) -> Checked {

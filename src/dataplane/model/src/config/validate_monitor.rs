@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use margay_wire::Host;
 
 use super::validate::at_most;
-use super::validate_policy::{Checked, each, refuse, require, within};
+use super::validate_policy::{Checked, each, only_for_kind, refuse, require, within};
 use super::{CAPTURE_OUTPUT, Config, Loop, MAX_LOOPS, MAX_OUTPUTS, Mac, Output, OutputType, PCAP_OUTPUT, PortMap};
 
 const MAX_NAME_BYTES: usize = 32;
@@ -113,10 +113,7 @@ fn check_kind(output: &Output) -> Checked {
         ("clients", !output.clients.is_empty(), &[PcapOverIp]),
         ("tls", output.tls, &[PcapOverIp]),
     ];
-    if let Some((key, _, kinds)) = settings.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&output.kind)) {
-        let kinds: Vec<_> = kinds.iter().map(|kind| format!("{:?}", kind.name())).collect();
-        return refuse(key, format!("is only for kind = {}", kinds.join(" or ")));
-    }
+    only_for_kind(output.kind, &settings)?;
     match output.kind {
         Port => {
             require(output.port.is_some(), "port", "is required: the name of an interface")?;

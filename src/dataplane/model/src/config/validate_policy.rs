@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use margay_wire::Host;
+use serde::Serialize;
 
 use super::validate::{at_most, file_name};
 use super::{Config, ConfigError, Inbound, List, ListFormat, Rule, STARTER_LISTS, Span, Test, Verdict};
@@ -189,6 +190,14 @@ pub(super) fn refuse(key: &str, problem: impl ToString) -> Checked {
 
 pub(super) fn require(holds: bool, key: &str, problem: &str) -> Checked {
     if holds { Ok(()) } else { refuse(key, problem) }
+}
+
+/// Each of `settings` is a key, whether it is set, and the kinds that use it.
+pub(super) fn only_for_kind<Kind: PartialEq + Serialize>(kind: Kind, settings: &[(&str, bool, &[Kind])]) -> Checked {
+    let misplaced = settings.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&kind));
+    let Some((key, _, kinds)) = misplaced else { return Ok(()) };
+    let kinds: Vec<_> = kinds.iter().map(|kind| serde_json::json!(kind).to_string()).collect();
+    refuse(key, format!("is only for kind = {}", kinds.join(" or ")))
 }
 
 pub(super) fn all_known(key: &str, names: &[String], known: &HashSet<&str>) -> Checked {

@@ -1,0 +1,10 @@
+//! Spreading numbers evenly, the same way on every box. It is no defence against chosen input.
+
+/// One step of SplitMix64: neighbouring values land far apart.
+#[inline]
+pub fn mix(value: u64) -> u64 {
+    let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ (value >> 31)
+}
