@@ -23,6 +23,7 @@ from lab.responder import (
     pointing,
     scope,
 )
+from lab.verdicts import rule
 
 STALE, FUTURE = (-48, -1), (2, 24)
 UNKNOWN_CRITICAL = [(x509.UnrecognizedExtension(x509.ObjectIdentifier("1.3.6.1.4.1.32473.1"), b"\x05\x00"), True)]
@@ -142,6 +143,19 @@ def test_openssl_as_the_responder(soft, tls_origin, responder, root):
     origin = tls_origin(identity=revoked)
     expect(soft, origin, REVOKED)
     assert origin.received() == b""
+
+
+@pytest.mark.parametrize(("usual", "ruled"), [("strict", "soft"), ("soft", "strict")])
+def test_a_rule_overrides_the_mode_for_its_own_flows(start_daemon, tls_origin, responder, ca, usual, ruled):
+    url = responder.serve(None)
+    leaf = ca.leaf(extensions=pointing(ocsp=url))
+    responder.put(url, ocsp_response(leaf, ca, "unknown"))
+    named, other = tls_origin(identity=leaf), tls_origin(identity=leaf)
+    rules = [rule("inspect", ports=[named.address[1]], revocation=ruled)]
+    daemon = start_daemon({"trust": FETCHING | {"revocation": usual}, "rules": rules})
+    outcomes = {"strict": UNKNOWN, "soft": "unknown"}
+    expect(daemon, named, outcomes[ruled])
+    expect(daemon, other, outcomes[usual])
 
 
 def test_the_crl_is_asked_when_ocsp_gives_no_answer(soft, tls_origin, responder, ca):

@@ -85,6 +85,17 @@ def test_real_clients_are_inspected_and_mirrored(start_daemon, exchange, protoco
 
 
 @each_protocol
+def test_an_own_server_is_inspected_with_its_real_certificate(start_daemon, exchange, root, identity, protocol):
+    own = {"destinations": ["127.0.0.1"], "certificate": identity.cert_file, "key": identity.key_file}
+    daemon = start_daemon({"inbound": [own]})
+
+    event = exchange(daemon, protocol, mail.python, root.cert_file)
+
+    assert event.action == "inspect" and {"starttls", "inbound"} <= set(event.notes)
+    assert mail.BODY in final_capture(daemon)
+
+
+@each_protocol
 @each_client
 def test_real_clients_are_bypassed_with_proof_at_the_first_attempt(start_daemon, exchange, root, protocol, client):
     daemon = start_daemon(BYPASS)
