@@ -250,3 +250,13 @@ def test_content_is_published_and_withdrawn(ctl, tmp_path):
     assert (stored["folder"], stored["path"], stored["bytes"]) == ("films", "new year/a#b.mp4", 6)
     ctl("content", "remove", "films", stored["path"])
     assert ctl("content", "--json").json()["items"] == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_reader_that_left_is_no_failure(box, flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        command = [*PROGRAM, "status", *flags, "--profile", box.profile]
+        ended = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=ENVIRONMENT, check=False)
+    assert (ended.returncode, ended.stderr) == (141, b"")

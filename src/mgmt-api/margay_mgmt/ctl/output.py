@@ -37,10 +37,16 @@ def cell(value: Any) -> str:
     return harmless(str(value))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit by itself, with the status of a failure."""
+        raise BrokenPipeError
+
+
 class Output:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
-        self._out = Console(width=None if sys.stdout.isatty() else _UNBOUNDED)
+        self._out = _Console(width=None if sys.stdout.isatty() else _UNBOUNDED)
         self._errors = Console(stderr=True)
 
     def show(self, value: Any, columns: Sequence[str] = ()) -> None:
