@@ -52,7 +52,9 @@ def answer(db: Session, ctx: Context, caller: Caller, root_id: int, files: list[
         if one.csr and one.stage is None and not one.is_revoked and (chain := answers.chain_for(one.csr, pool)):
             top = certificates.to_pem(chain[-1:]).decode()
             if len(chain) == 1 or root.certificate not in (None, top):
-                raise Problem(422, "other_root", f"The certificate of {one.node} is not under the same root.", "files")
+                hint = "To change a root that an answer has set, retire it and begin again."
+                detail = f"The certificate of {one.node} is not under the same root. {hint}"
+                raise Problem(422, "other_root", detail, "files")
             root.certificate, one.chain, one.trouble = top, certificates.to_pem(chain).decode(), ""
             answered.append(one.node)
     if not answered:
