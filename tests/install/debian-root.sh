@@ -32,8 +32,9 @@ create() {
         "${DEBIAN_SUITE:-trixie}" "$ROOT" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
     touch "$ROOT/$MARK"
     printf '127.0.0.1 localhost %s\n::1 localhost\n' "$HOSTNAME" >"$ROOT/etc/hosts"
-    # They take effect when ca-certificates is installed.
     [[ ! -d /usr/local/share/ca-certificates ]] || cp -rL /usr/local/share/ca-certificates "$ROOT/usr/local/share"
+    # Otherwise they take effect when ca-certificates is installed.
+    [[ ! -x $ROOT/usr/sbin/update-ca-certificates ]] || "$0" run "$ROOT" update-ca-certificates >/dev/null
     # The root shares this machine's network, where its packages must start no service.
     printf '#!/bin/sh\n[ -d /run/systemd/system ] || exit 101\n' >"$ROOT/usr/sbin/policy-rc.d"
     chmod 755 "$ROOT/usr/sbin/policy-rc.d"
