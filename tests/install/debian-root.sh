@@ -95,6 +95,7 @@ make_devices() {
     mount -t tmpfs -o mode=755 tmpfs dev
     mkdir dev/{net,pts,shm}
     cp -a /dev/{null,zero,full,random,urandom,tty} dev
+    [[ ! -e /dev/loop-control ]] || cp -a /dev/loop* dev
     [[ ! -e /dev/net/tun ]] || cp -a /dev/net/tun dev/net
     mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts dev/pts
     mount -t tmpfs tmpfs dev/shm
