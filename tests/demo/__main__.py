@@ -77,10 +77,10 @@ def _demonstrate(folder: Path, arguments: argparse.Namespace) -> None:
             flush=True,
         )
         stopping = threading.Event()
-        threading.Thread(target=traffic.build_go_client, args=(folder,), daemon=True).start()
         threading.Thread(target=traffic.run, args=(stopping,), daemon=True).start()
         try:
-            stack.wait()
+            with traffic.building_go_client(folder):
+                stack.wait()
         finally:
             stopping.set()
         raise StackEnded(f"Margay has ended:\n{log.read_text()[-2000:]}")

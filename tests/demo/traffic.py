@@ -4,11 +4,13 @@ import contextlib
 import math
 import random
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,10 +47,24 @@ class Traffic:
         ]
         random.Random(0).shuffle(self._devices)
 
-    def build_go_client(self, folder: Path) -> None:
+    @contextlib.contextmanager
+    def building_go_client(self, folder: Path) -> Iterator[None]:
         """If Go is installed. From 1.24 on it offers a post-quantum key, as Python does only with OpenSSL 3.5."""
-        if shutil.which("go") and _run("go", "build", "-o", folder / "fetch", GO_CLIENT, timeout=600):
-            self._go_client = folder / "fetch"
+        if not shutil.which("go"):
+            yield
+            return
+        command: list[str | Path] = ["go", "build", "-o", folder / "fetch", GO_CLIENT]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as build:
+
+            def await_it() -> None:
+                if build.wait() == 0:
+                    self._go_client = folder / "fetch"
+
+            threading.Thread(target=await_it, daemon=True).start()
+            try:
+                yield
+            finally:
+                build.send_signal(signal.SIGINT)  # or it would make the folder again once that is deleted
 
     def one_of_each(self) -> None:
         """Every site and kind of client, and enough refusals for the daemon to make its suggestions."""
@@ -136,9 +152,9 @@ def _download(link: socket.socket, request: str) -> None:
         pass
 
 
-def _run(*command: str | Path, timeout: float = TIMEOUT) -> bool:
+def _run(*command: str | Path) -> bool:
     try:
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=timeout, check=True)
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
     except (OSError, subprocess.SubprocessError):
         return False
     return True
