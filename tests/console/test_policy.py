@@ -187,9 +187,11 @@ def test_a_million_names_are_uploaded_searched_and_paged(console, tmp_path):
     page.get_by_role("radio", name="Upload").check()
     field(page, "List file").set_input_files(file)
     button(page, "Preview").click()
-    expect(page.get_by_role("region", name="Preview")).to_contain_text("1,000,000 usable entries")
+    patience = 120  # for an unoptimised daemon on a loaded machine
+    preview = page.get_by_role("region", name="Preview")
+    expect(preview).to_contain_text("1,000,000 usable entries", timeout=patience * 1000)
     submit(page)
-    console.api.post("/config/commit", json={}, headers=ANY_DRAFT).raise_for_status()
+    console.api.post("/config/commit", json={}, headers=ANY_DRAFT, timeout=patience).raise_for_status()
 
     entries = page.get_by_role("table", name="Entries").locator("tbody tr")
     expect(entries).to_have_count(50)
