@@ -18,7 +18,7 @@ TEST_PACKAGES=(certutil:libnss3-tools chromium:chromium faketime:faketime gnutls
     /usr/lib/dovecot/imap:dovecot-imapd /usr/lib/dovecot/pop3:dovecot-pop3d
     rsyslogd:rsyslog rsyslog-tls:rsyslog-openssl testssl:testssl.sh wrk:wrk
     bmake:bmake lua5.4:lua5.4 makefs:makefs mcopy:mtools sfdisk:fdisk busybox:busybox mandoc:mandoc
-    /usr/sbin/bird:bird2 /usr/sbin/keepalived:keepalived)
+    mke2fs:e2fsprogs /usr/sbin/bird:bird2 /usr/sbin/keepalived:keepalived)
 BENCH_PACKAGES=(haproxy:haproxy pen:pen sslsplit:sslsplit
     /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream)
 IMAGE_PACKAGES=(/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring cpio:cpio depmod:kmod

@@ -32,7 +32,7 @@ class Stapled:
         target = ["-connect", f"127.0.0.1:{self.sites.ports['web']}", "-servername", NAME]
         text = run("openssl", "s_client", *target, "-CAfile", self.root.cert_file, "-status", version).stdout.decode()
         assert "Verification: OK" in text
-        return None if "no response sent" in text else text.partition("OCSP Response Data:")[2].partition("=====")[0]
+        return text.partition("OCSP Response Data:")[2].partition("=====")[0] or None
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from bench.large_policy import RULES, list_text, rules
 from bench.sizing import Costs, Load
 from bench.steered_lab import cpu_mask
 from bench.trial import Turns
+from lab import libc
 
 
 def player(name: str, turns: int, log: list[str]) -> Turns[str]:
@@ -34,7 +35,7 @@ def test_the_others_go_on_when_one_drops_out() -> None:
 def test_a_memory_file_counts_once_although_nobody_has_mapped_it() -> None:
     pids = [os.getpid()] * 2
     before = memory_file_bytes(pids)
-    with open(os.memfd_create("snapshot"), "wb", buffering=0) as file:
+    with open(libc.memfd_create("snapshot"), "wb", buffering=0) as file:
         file.write(bytes(4 << 20))
         assert memory_file_bytes(pids) - before == 4 << 20
 

@@ -41,7 +41,8 @@ def test_a_worker_waits_only_in_its_poll_call(start_box, root, tmp_path):
     non_blocking_now = non_blocking_descriptors(worker)
 
     text = trace.read_text()
-    made = Counter(re.findall(r"^(\w+)\(", text, re.M))
+    # The C library ends a one-time initialisation with a wake, which never waits.
+    made = Counter(re.findall(r"^(?!futex\(\w+, FUTEX_WAKE)(\w+)\(", text, re.M))
     assert set(made) - POLLS - TRANSFERS - NEVER_WAIT == set()
     assert made["accept4"] >= flows
     assert made["connect"] >= flows

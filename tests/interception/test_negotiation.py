@@ -127,7 +127,7 @@ def test_post_quantum_on_both_legs(daemon, identity, only):
 
 
 def test_post_quantum_client_reaches_a_classical_origin(daemon, identity):
-    with Pair(daemon, identity, Go, OpenSsl) as pair:
+    with Pair(daemon, identity, Go, partial(OpenSsl, Groups="X25519:P-256")) as pair:
         event = pair.handshake().talk().finish()
 
     assert pair.client.report["group"] == "X25519MLKEM768"

@@ -17,7 +17,6 @@ USER, PASSWORD = "reader", "a-private-password"
 LETTER = b"Subject: test\r\n\r\na private letter\r\n"
 BODY = b"a private letter"
 
-# In the syntax of Dovecot 2.3.
 DOVECOT = """
 base_dir = {folder}/run
 state_dir = {folder}/state
@@ -25,6 +24,8 @@ log_path = /dev/stderr
 protocols = imap pop3
 listen = 127.0.0.1
 ssl = yes
+"""
+DOVECOT_2_3 = """
 ssl_cert = <{identity.cert_file}
 ssl_key = <{identity.key_file}
 mail_location = maildir:{folder}/mail
@@ -35,6 +36,24 @@ passdb {{
 userdb {{
   driver = static
   args = uid=nobody gid=nogroup home={folder}/mail
+}}
+"""
+DOVECOT_2_4 = """
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+ssl_server_cert_file = {identity.cert_file}
+ssl_server_key_file = {identity.key_file}
+mail_driver = maildir
+mail_path = {folder}/mail
+passdb static {{
+  password = {password}
+}}
+userdb static {{
+  fields {{
+    uid = nobody
+    gid = nogroup
+    home = {folder}/mail
+  }}
 }}
 """
 LISTENERS = """
@@ -85,7 +104,9 @@ class MailServers(contextlib.ExitStack):
             shutil.chown(path, "nobody", "nogroup")
         listeners = [LISTENERS.format(protocol=protocol, port=self.ports[protocol]) for protocol in ("imap", "pop3")]
         config = folder / "dovecot.conf"
-        config.write_text(DOVECOT.format(folder=folder, identity=identity, password=PASSWORD) + "".join(listeners))
+        is_old = run("/usr/sbin/dovecot", "--version").stdout.startswith(b"2.3.")
+        settings = (DOVECOT_2_3 if is_old else DOVECOT_2_4) + DOVECOT
+        config.write_text(settings.format(folder=folder, identity=identity, password=PASSWORD) + "".join(listeners))
         return Background(["/usr/sbin/dovecot", "-F", "-c", config], folder / "dovecot.log")
 
     def _greets(self, protocol):

@@ -5,6 +5,7 @@ import os
 import signal
 from pathlib import Path
 
+from lab import libc
 from lab.client import connect_tls, round_trip
 from lab.daemon import NAME
 
@@ -61,13 +62,13 @@ def stopped(daemon, *names):
 @contextlib.contextmanager
 def paused(pid):
     """Stops one process for the block. The supervisor replaces a role that stays stopped for 5 seconds."""
-    handle = os.pidfd_open(pid)
-    signal.pidfd_send_signal(handle, signal.SIGSTOP)
+    handle = libc.pidfd_open(pid)
+    libc.pidfd_send_signal(handle, signal.SIGSTOP)
     try:
         yield
     finally:
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGCONT)
+            libc.pidfd_send_signal(handle, signal.SIGCONT)
         os.close(handle)
 
 

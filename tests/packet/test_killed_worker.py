@@ -6,6 +6,7 @@ import select
 import signal
 import time
 
+from lab import libc
 from lab.origin import server_context
 from lab.process import DEADLINE
 from lab.roles import flow_on_each_worker, wait_restarted
@@ -52,8 +53,8 @@ def test_an_orphan_is_not_adopted_as_an_older_connection(start_bump, identity):
 def test_the_link_is_dark_only_briefly(start_bump, record_property):
     bump = start_bump({"workers": 1})
     near, far = bump.wire.sniffer("client"), bump.wire.sniffer("origin")
-    handle = os.pidfd_open(bump.daemon.pids("worker")[0])
-    signal.pidfd_send_signal(handle, signal.SIGKILL)
+    handle = libc.pidfd_open(bump.daemon.pids("worker")[0])
+    libc.pidfd_send_signal(handle, signal.SIGKILL)
     select.select([handle], [], [], DEADLINE)
     os.close(handle)
 

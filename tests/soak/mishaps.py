@@ -8,6 +8,7 @@ import signal
 import time
 from typing import NamedTuple
 
+from lab import libc
 from lab.ca import active_id, ca, exported, generate
 from lab.network import FAMILIES
 from lab.process import wait_for
@@ -132,15 +133,15 @@ class Mishaps:
         with contextlib.ExitStack() as stack:
             for harm in {HARM[name] for name in names if name in HARM}:
                 stack.enter_context(self._window(harm))
-            handles = [os.pidfd_open(pid) for pid in pids]
+            handles = [libc.pidfd_open(pid) for pid in pids]
             for handle in handles:
                 stack.callback(os.close, handle)
-                signal.pidfd_send_signal(handle, signal.SIGSTOP)
+                libc.pidfd_send_signal(handle, signal.SIGSTOP)
             time.sleep(stall)
             for handle in handles:
                 # On a busy machine the supervisor may have been quicker.
                 with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(handle, how)
+                    libc.pidfd_send_signal(handle, how)
             self.kills.update(names)
             self._wait(lambda: self._is_whole(WORKERS, pids), f"successors of {names}")
             self._wait(self._outputs_are_up, "every output to be up")

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from lab import libc
 from lab.client import client_context
 from lab.daemon import NAME
 from lab.origin import Origin, server_context
@@ -172,7 +173,7 @@ def test_each_kind_of_leak_is_noticed(cleanup):
     before = footprint(os.getpid())
     assert not any(checks.footprints_return({"test": before}, {"test": before}))
     heap = b"x" * ((before.heap_kib + 4096) << 10)
-    file = cleanup(open(os.memfd_create("leak"), "r+b"))  # noqa: SIM115
+    file = cleanup(open(libc.memfd_create("leak"), "r+b"))  # noqa: SIM115
     file.truncate(4096)
     cleanup(mmap.mmap(file.fileno(), 4096))
     found = " ".join(checks.footprints_return({"test": before}, {"test": footprint(os.getpid())}))
