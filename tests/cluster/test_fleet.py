@@ -285,8 +285,10 @@ def test_another_node_delivers_when_the_one_that_did_falls_silent(fleet, network
 
     with fleet.cut_off(silent, hang_up=False):
         ports = fleet.sql("SELECT client_port::text FROM pg_stat_activity WHERE usename = %s", role)
-        for end in ("sport", "dport"):
-            network.drop_input("box", f"tcp {end} {{ {', '.join(port for (port,) in ports)} }}")
+        theirs = ", ".join(port for (port,) in ports)
+        # By both ends, because a connection to another server may get the same port.
+        for near, far in (("sport", "dport"), ("dport", "sport")):
+            network.drop_input("box", f"tcp {near} {{ {theirs} }} tcp {far} {fleet.database['port']}")
         waiting = traffic(silent, origin, 2)
         assert_each_arrives_once(other, splunk, traffic(other, origin, 2))
         assert fleet.sql(holders) != [(role,)]
