@@ -195,18 +195,14 @@ def test_a_reused_port_leaves_a_backend_that_has_gone(segment, ending):
 
 
 def test_weights_share_out_connections_and_the_totals_say_so(segment):
-    def ask(port):
-        with contextlib.closing(segment.visitor(port=port)) as visitor:
-            return visitor.who()
-
     # The ports are none that an earlier test can have left in the flow table.
     segment.balance({"web3": {}})
-    assert set(map(ask, range(10_000, 10_000 + MANY))) == {"web3"}
+    assert set(segment.answers(MANY, first_port=10_000)) == {"web3"}
     # With these, each worker has also reported the connections of earlier tests.
     wait_for(lambda: backend_states(segment.daemon, V4.name)[0]["total"] >= MANY, "the workers' reports")
     segment.balance({"web0": {"weight": 5}, "web1": {}})
 
-    counts = collections.Counter(map(ask, range(11_000, 11_240)))
+    counts = collections.Counter(segment.answers(240, first_port=11_000))
 
     assert counts["web0"] > 2 * counts["web1"] > 0
     wait_states(segment.daemon, V4.name, "total", [counts["web0"], counts["web1"]])

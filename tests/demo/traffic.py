@@ -152,9 +152,6 @@ def _download(link: socket.socket, request: str) -> None:
         pass
 
 
-def _run(*command: str | Path) -> bool:
-    try:
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+def _run(*command: str | Path) -> None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=TIMEOUT, check=False)

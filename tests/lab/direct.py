@@ -161,14 +161,14 @@ class Segment(contextlib.ExitStack):
         visitor.sock.connect((family.virtual, PORT))
         return visitor
 
-    def answers(self, count, family=V4, source=None):
-        """The backend of each of `count` new connections."""
+    def answers(self, count, family=V4, source=None, first_port=None):
+        """The backend of each of `count` new connections. Without `first_port`, the kernel chooses their ports."""
 
-        def ask():
-            with contextlib.closing(self.visitor(family, source)) as visitor:
+        def ask(port):
+            with contextlib.closing(self.visitor(family, source, port)) as visitor:
                 return visitor.who()
 
-        return [ask() for _ in range(count)]
+        return [ask(first_port + number if first_port else 0) for number in range(count)]
 
     def sniffer(self, node):
         with self.network.inside(node):
