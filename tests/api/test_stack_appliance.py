@@ -50,10 +50,6 @@ def reset_admin(stack, *name):
     return run(*command, env={"PYTHONPATH": str(REPOSITORY / "src/mgmt-api")}).stdout.decode()
 
 
-def served(stack):
-    return ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate(("127.0.0.1", httpx.URL(stack.url).port)))
-
-
 def test_where_paths_are_absolute_each_program_reaches_its_own_files_and_a_stranger_none(box):
     folder = box.state / "mgmt"
 
@@ -119,7 +115,7 @@ def test_the_apis_user_cannot_replace_what_root_acts_on(box):
 
 
 def test_an_uploaded_certificate_is_served_at_once_and_can_be_removed(box, root):
-    admin, own = box.signed_in(), served(box)
+    admin, own = box.signed_in(), box.served()
     issuer = root.intermediate()
     leaf = issuer.leaf("localhost", "192.0.2.10")
     locked = serialization.BestAvailableEncryption(b"open sesame")
@@ -133,7 +129,7 @@ def test_an_uploaded_certificate_is_served_at_once_and_can_be_removed(box, root)
     shown = ok(admin.put("/system/certificate", json=change))
     assert [one["sha256"] for one in shown["chain"]] == [leaf.sha256, issuer.sha256]
     assert (shown["uploaded"], shown["names"]) == (True, ["localhost", "192.0.2.10"])
-    wait_for(lambda: served(box) == leaf.der, "nginx to serve it")
+    box.wait_serving(leaf.der)
     wait_for(lambda: published(box)["fingerprint"] == bytes.fromhex(leaf.sha256).hex(":").upper(), "the banner")
     box.kill("nginx")
 
@@ -143,12 +139,13 @@ def test_an_uploaded_certificate_is_served_at_once_and_can_be_removed(box, root)
         audit = ok(trusting.get("/audit"))
         assert leaf.sha256 in str(audit) and "sesame" not in str(audit) and "PRIVATE" not in str(audit)
         assert not ok(trusting.delete("/system/certificate"))["uploaded"]
-    wait_for(lambda: served(box) == own, "the box's own certificate")
+    box.wait_serving(own)
+    assert {box.served() for _ in range(20)} == {own}
     assert not list(box.state.glob("mgmt/**/console-certificate.pem"))
 
 
 def test_a_certificate_that_would_shut_browsers_out_is_refused(box, root):
-    admin, own, good = box.signed_in(), served(box), root.leaf()
+    admin, own, good = box.signed_in(), box.served(), root.leaf()
 
     def code(identity, key=None, certificate=None):
         body = {"certificate": certificate or identity.pem.decode(), "key": key or identity.key_file.read_text()}
@@ -161,17 +158,17 @@ def test_a_certificate_that_would_shut_browsers_out_is_refused(box, root):
     assert code(root.leaf(days=(-30, -1))) == "expired"
     assert code(root.leaf(days=(1, 30))) == "not_yet_valid"
     assert {code(one) for one in (root, root.client(), root.leaf(key="rsa1024"))} == {"unsuitable"}
-    assert served(box) == own and "system.certificate_failed" in audited(admin)
+    assert box.served() == own and "system.certificate_failed" in audited(admin)
 
 
 def test_a_stored_certificate_that_nginx_refuses_leaves_the_console_up(box, root):
-    own, stored = served(box), box.state / "mgmt/console-certificate.pem"
+    own, stored = box.served(), box.state / "mgmt/console-certificate.pem"
     stored.with_suffix(".new").write_bytes(root.leaf().pem + root.leaf().key_file.read_bytes())
     stored.with_suffix(".new").rename(stored)
     box.wait_output("the uploaded certificate is not used")
     box.kill("nginx")
     assert not ok(box.signed_in().get("/system/certificate"))["uploaded"]
-    assert served(box) == own
+    assert box.served() == own
     stored.unlink()
 
 

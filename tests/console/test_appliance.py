@@ -1,7 +1,6 @@
 """The Appliance page and an appliance's first run, with an agent that has three ports of its own."""
 
 import re
-import ssl
 from urllib.parse import urlsplit
 
 import pytest
@@ -9,7 +8,7 @@ from playwright.sync_api import expect
 
 from lab.console import axe_findings, sideways_scroll
 from lab.console_appliance import open_appliance
-from lab.process import free_port, wait_for
+from lab.process import free_port
 from lab.resources import ok
 from lab.wire import veth
 
@@ -162,11 +161,7 @@ def test_an_auditor_sees_the_box_and_can_change_nothing(appliance):
 
 
 def test_the_consoles_certificate_is_replaced_and_put_back(appliance, root):
-    def served():
-        url = urlsplit(appliance.stack.url)
-        return ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate((url.hostname, url.port)))
-
-    own, leaf = served(), root.leaf("console.test")
+    own, leaf = appliance.stack.served(), root.leaf("console.test")
     page = appliance.open("/appliance?tab=certificate")
     press(page, "Upload a certificate")
     page.get_by_label("Certificate file").set_input_files(leaf.cert_file)
@@ -178,11 +173,11 @@ def test_the_consoles_certificate_is_replaced_and_put_back(appliance, root):
     page.get_by_label("Private key", exact=True).fill(leaf.key_file.read_text())
     press(page, "Use it")
     expect(page.get_by_text("console.test", exact=True)).to_be_visible()
-    wait_for(lambda: served() == leaf.der, "the new certificate")
+    appliance.stack.wait_serving(leaf.der)
     press(page, "Use the box’s own")
     press(page, "Go back")
     expect(page.get_by_text("Made by this box")).to_be_visible()
-    wait_for(lambda: served() == own, "the box’s own certificate")
+    appliance.stack.wait_serving(own)
 
 
 def test_a_backup_is_restored_onto_other_ports(appliance, request, new_stack, tmp_path):

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from lab.daemon import MARGAYD, Daemon
-from lab.process import DEADLINE, REPOSITORY, wait_for
+from lab.process import DEADLINE, REPOSITORY, run, wait_for
 
 ADMINISTRATOR = "admin"
 PASSWORD = "correct horse battery staple"
@@ -74,6 +74,20 @@ class Stack(Daemon):
         assert session.is_success, session.text
         client.headers["X-Margay-CSRF"] = session.json()["csrf"]
         return client
+
+    def served(self):
+        """The certificate that a new connection is shown, as DER."""
+        url = httpx.URL(self.url)
+        return ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate((url.host, url.port)))
+
+    def wait_serving(self, certificate):
+        """After a reload, nginx's old worker goes on accepting beside the new one for a tenth of a second or more."""
+
+        def accepting():
+            workers = run("ps", "--no-headers", "-ww", "-o", "args", "--ppid", self.pid("nginx"), check=False).stdout
+            return sum(b"shutting down" not in worker for worker in workers.splitlines())
+
+        wait_for(lambda: self.served() == certificate and accepting() == 1, "nginx to serve only that certificate")
 
     def pid(self, name):
         """Of postgres, api, jobs, nginx or margayd. The launcher's own is `process.pid`."""
