@@ -162,7 +162,12 @@ impl Sender {
 
     fn grow_window(&mut self, delivered: Offset, acknowledged_before: Offset, now: Micros) {
         let suspects_loss = self.scoreboard.sacked() > 0 && !self.rack.has_seen_reordering();
-        if self.recovery.map_or(suspects_loss, |recovery| !recovery.after_timeout) {
+        // Where stray losses are common a recovery is always under way, so they must not stop the growth.
+        let waits = match self.recovery {
+            Some(recovery) => !recovery.after_timeout && (!recovery.is_stray || self.is_congested()),
+            None => suspects_loss && self.is_congested(),
+        };
+        if waits {
             return;
         }
         if acknowledged_before < self.window_used_until {

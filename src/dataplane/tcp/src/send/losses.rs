@@ -7,8 +7,8 @@ use crate::units::{MILLISECOND, Micros, Offset};
 const BYTES_PER_BEARABLE_LOSS: Offset = 50;
 /// Enough segments for chance not to make 1% look like 2%.
 const REMEMBERED_SEGMENTS: Offset = 1024;
-/// A round trip that has grown by less is explained by the hosts' scheduling.
-const LEAST_QUEUE: Micros = 2 * MILLISECOND;
+/// The hosts' scheduling explains as much. CoDel (RFC 8289) drops only above it, so its drops are heeded.
+const LEAST_QUEUE: Micros = 5 * MILLISECOND;
 
 /// Recent bytes: both counts are halved as they grow old.
 #[derive(Default)]

@@ -93,6 +93,8 @@ pub struct Sender {
 struct Recovery {
     until: Offset,
     after_timeout: bool,
+    /// The window was left as it was.
+    is_stray: bool,
     /// The first retransmission goes whatever the window.
     has_resent: bool,
 }
@@ -255,7 +257,12 @@ impl Sender {
         if mss.max(LEAST_MSS) < self.path_mss {
             (self.path_mss, self.path_narrowed_at) = (mss.max(LEAST_MSS), self.last_sent_at);
             self.scoreboard.mark_all_lost();
-            self.recovery.get_or_insert(Recovery { until: self.next, after_timeout: true, has_resent: false });
+            self.recovery.get_or_insert(Recovery {
+                until: self.next,
+                after_timeout: true,
+                is_stray: false,
+                has_resent: false,
+            });
         }
     }
 
@@ -279,14 +286,15 @@ impl Sender {
     }
 
     fn enter_recovery(&mut self, after_timeout: bool) {
+        let is_stray = !after_timeout && !self.is_congested();
         if self.recovery.is_none() {
             let (congestion, from) = (self.congestion, self.acknowledged);
             self.undo = Some(Box::new(Undo { congestion, from, resent: 0, first_resent_at: NEVER }));
-            if after_timeout || self.is_congested() {
+            if !is_stray {
                 self.congestion.reduce();
             }
         }
-        self.recovery = Some(Recovery { until: self.next, after_timeout, has_resent: false });
+        self.recovery = Some(Recovery { until: self.next, after_timeout, is_stray, has_resent: false });
         self.repeated_by_probe = None;
     }
 }

@@ -85,10 +85,34 @@ fn flights_around_a_loss(lost: u32, round_trip: u64) -> (usize, usize) {
 fn a_stray_loss_leaves_the_window_but_heavy_loss_or_a_queue_cuts_it() {
     let (before, after) = flights_around_a_loss(1, ROUND_TRIP);
     assert!(after >= before, "{before} then {after}");
-    for (lost, round_trip) in [(15, ROUND_TRIP), (1, ROUND_TRIP + 3)] {
+    for (lost, round_trip) in [(15, ROUND_TRIP), (1, ROUND_TRIP + 6)] {
         let (before, after) = flights_around_a_loss(lost, round_trip);
         assert!(after * 10 <= before * 8, "{before} then {after}");
     }
+}
+
+#[test]
+fn the_window_grows_while_every_flight_has_a_stray_loss() {
+    let mut script = in_flight(Script::open(), 1000);
+    script.ack(0, &[(1000, 10_000)]);
+    let mut sent = script.sent();
+    let mut flights = Vec::new();
+    for round in 0..64 {
+        let end = sent.iter().map(|it| it.range.end).max().unwrap();
+        let is_new = |start: u32| start >= flights.last().map_or(0, |&(_, end)| end);
+        let start = sent.iter().map(|it| it.range.start).find(|&start| is_new(start)).unwrap();
+        flights.push((sent.len(), end));
+        script.wait(ROUND_TRIP);
+        script.write(sent.len() as u32 * MSS);
+        if round < 56 {
+            script.ack(end, &[])
+        } else {
+            script.ack(start, &[(start + MSS, end)])
+        };
+        sent = script.sent();
+    }
+    let (before, after) = (flights[57].0, flights[63].0);
+    assert!(after >= before + 4, "{before} then {after}");
 }
 
 #[test]
