@@ -4,6 +4,7 @@ mod checks;
 pub mod direct;
 mod leaves;
 mod looping;
+mod moderation;
 mod names;
 pub mod outputs;
 pub mod packet;

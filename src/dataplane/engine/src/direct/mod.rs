@@ -19,7 +19,7 @@ use mio::{Registry, Token};
 use self::arm::{Arm, Handler};
 use self::loads::Loads;
 use crate::Services;
-use crate::packet::Moderation;
+use crate::moderation::Moderation;
 
 pub(crate) const TOKENS: Range<usize> = 0x9000..0x9000 + MAX_VIRTUAL_SERVERS;
 const REPORT_PERIOD: Duration = Duration::from_millis(500);

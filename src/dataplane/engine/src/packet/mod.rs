@@ -8,7 +8,6 @@ mod journal;
 mod key;
 mod leg;
 mod link;
-mod moderation;
 mod news;
 mod orphan;
 mod outbox;
@@ -44,10 +43,10 @@ pub use margay_tcp::{Chunk, Read};
 
 use self::handover::{Couriers, Inbox};
 use self::journal::Journal;
-pub(crate) use self::moderation::Moderation;
 use self::ports::Ports;
 use self::switch::Switch;
 use self::table::Table;
+use crate::moderation::Moderation;
 
 /// The events that are meant for [`Bridge::note`].
 pub const TOKENS: Range<usize> = 0x8000..0x8100;

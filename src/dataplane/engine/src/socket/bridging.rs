@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use margay_flow::Settings;
 use margay_model::config::OnStop;
@@ -30,11 +30,6 @@ impl Engine {
         self.end_flows(Connection::is_bridged, Reason::Shutdown, now);
         self.collect_news();
         self.bridge = None;
-    }
-
-    /// How long to let frames gather before the next poll.
-    pub fn pause(&self) -> Option<Duration> {
-        self.bridge.as_ref().and_then(|bridge| bridge.borrow().pause()).or(self.direct.pause())
     }
 
     /// Whether there are counters, alarms or lessons to report.

@@ -18,7 +18,7 @@ mod wires;
 use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hashlink::LinkedHashSet;
 use margay_flow::{Input, Settings};
@@ -104,6 +104,8 @@ impl Engine {
 
     /// Does what is due. Returns when more will be, which may be at once.
     pub fn tick(&mut self, now: Now) -> Option<Instant> {
+        // So that the pauses end with the traffic.
+        self.network.splicing.note(0, now.instant);
         let direct_due = self.direct.turn(&mut self.services, now);
         self.receive_from_bridge(now);
         self.receive_from_loops(now);
@@ -128,6 +130,12 @@ impl Engine {
         }
         let flows_due = self.timers.first().map(|&(due, _)| due);
         [flows_due, loops_due, checks_due, bridge_due, direct_due, outputs_due].into_iter().flatten().min()
+    }
+
+    /// How long to let traffic gather before the next poll.
+    pub fn pause(&self) -> Option<Duration> {
+        let bridge = self.bridge.as_ref().and_then(|bridge| bridge.borrow().pause());
+        bridge.or(self.direct.pause()).or(self.network.splicing.pause())
     }
 
     /// New flows follow these settings.

@@ -14,6 +14,7 @@ use mio::{Interest, Registry, Token};
 
 use super::foreign::ForeignSockets;
 use super::stream::Stream;
+use crate::moderation::Moderation;
 
 /// Tokens below this are the worker's own, but for the bridge's and the loops'.
 pub const FIRST_TOKEN: usize = 1 << 16;
@@ -40,6 +41,7 @@ pub struct Network {
     pub buffer: Vec<u8>,
     /// For bypassed flows, where the system can splice.
     pub splicer: Option<Splicer>,
+    pub splicing: Moderation,
     /// The bytes that all streams have yet to write.
     backlog: Rc<Cell<usize>>,
     serial: u32,
@@ -77,6 +79,7 @@ impl Network {
             listening: Vec::new(),
             buffer: vec![0; HEADROOM + LARGE_READ],
             splicer: Splicer::new(PIPE_BYTES).ok(),
+            splicing: Moderation::for_splicing(Instant::now()),
             backlog: Rc::default(),
             serial: 0,
             not_own: Cache::new(MAX_FOREIGN_ADDRESSES),

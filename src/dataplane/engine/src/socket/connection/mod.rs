@@ -223,7 +223,7 @@ impl Connection {
     /// False if the bytes must be read instead.
     fn splice(&mut self, from: Side, around: &mut Surroundings<'_>) -> bool {
         let size = around.network.read_size();
-        let Network { splicer, buffer, .. } = around.network;
+        let Network { splicer, splicing, buffer, .. } = around.network;
         let (Some(pipe), (Some(Transport::Kernel(source)), Some(Transport::Kernel(sink)))) =
             (splicer.as_ref(), self.wires.streams.split(from))
         else {
@@ -231,7 +231,10 @@ impl Connection {
         };
         match self.flow.is_opaque().then(|| source.splice_to(sink, pipe, &mut buffer[..size])).flatten() {
             None => return false,
-            Some(Ok(length)) => self.feed(Input::Spliced(from, length), around),
+            Some(Ok(length)) => {
+                splicing.note(length, around.now.instant);
+                self.feed(Input::Spliced(from, length), around);
+            }
             Some(Err(error)) => {
                 // What is left in the pipe must not reach another flow.
                 *splicer = None;

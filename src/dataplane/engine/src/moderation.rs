@@ -8,33 +8,40 @@ const PERIOD: Duration = Duration::from_millis(2);
 const BUSY_FRAMES: usize = 64;
 /// 8,000 a second, for frames that are only forwarded: there the waking is nearly all of the cost.
 const BUSY_FORWARDED_FRAMES: usize = 16;
+/// A gigabit a second. A splice costs nearly the same whatever its length, so longer ones are cheaper.
+const BUSY_SPLICED_BYTES: usize = 250_000;
 
+/// Counts frames or bytes, as its maker chose.
 pub struct Moderation {
-    busy_frames: usize,
+    threshold: usize,
     since: Instant,
-    frames: usize,
+    amount: usize,
     is_busy: bool,
 }
 
 impl Moderation {
     pub fn new(now: Instant) -> Moderation {
-        Moderation { busy_frames: BUSY_FRAMES, since: now, frames: 0, is_busy: false }
+        Moderation { threshold: BUSY_FRAMES, since: now, amount: 0, is_busy: false }
     }
 
     pub fn for_forwarding(now: Instant) -> Moderation {
-        Moderation { busy_frames: BUSY_FORWARDED_FRAMES, ..Moderation::new(now) }
+        Moderation { threshold: BUSY_FORWARDED_FRAMES, ..Moderation::new(now) }
     }
 
-    pub fn note(&mut self, frames: usize, now: Instant) {
+    pub fn for_splicing(now: Instant) -> Moderation {
+        Moderation { threshold: BUSY_SPLICED_BYTES, ..Moderation::new(now) }
+    }
+
+    pub fn note(&mut self, amount: usize, now: Instant) {
         let elapsed = now - self.since;
         if elapsed >= PERIOD {
-            self.is_busy = self.frames >= self.busy_frames && elapsed < 2 * PERIOD;
-            (self.since, self.frames) = (now, 0);
+            self.is_busy = self.amount >= self.threshold && elapsed < 2 * PERIOD;
+            (self.since, self.amount) = (now, 0);
         }
-        self.frames += frames;
+        self.amount += amount;
     }
 
-    /// How long to let frames gather before waiting for them.
+    /// How long to let traffic gather before waiting for them.
     pub fn pause(&self) -> Option<Duration> {
         self.is_busy.then_some(PAUSE)
     }
