@@ -46,6 +46,14 @@ def test_each_role_has_a_user_of_its_own_and_no_privilege(daemon):
     assert len(set(users.values())) == len(ROLES)
 
 
+def test_the_recorder_goes_before_the_workers_on_a_shared_core(daemon):
+    def niceness(role):
+        return {os.getpriority(os.PRIO_PROCESS, pid) for pid in daemon.pids(role)}
+
+    own = os.getpriority(os.PRIO_PROCESS, 0)
+    assert (niceness("recorder"), niceness("worker")) == ({own - 10}, {own})
+
+
 def test_a_worker_is_one_thread_on_a_core_of_its_own(daemon):
     statuses = [proc_status(pid) for pid in daemon.pids("worker")]
     assert {status["Threads"] for status in statuses} == {"1"}

@@ -25,6 +25,9 @@ use crate::{Error, describe};
 use parent::Parent;
 use runtime::{Outcome, Runtime};
 
+/// About nine tenths of a core that a worker wants too.
+const RECORDER_LEAD: i32 = 10;
+
 /// Becomes the role that the supervisor's first message names.
 pub(crate) fn run() -> Result<(), Error> {
     // A terminal or a service manager signals every process, but the supervisor decides the order of stopping.
@@ -75,6 +78,8 @@ fn confine(parent: &mut Parent, start: &Start, handle: Option<&OwnedFd>) -> io::
     if start.peer.role == Role::Recorder {
         // Remembered from here on, since the sandbox hides it.
         process::boot_id();
+        // Workers never wait for it, so on a shared core it must not be outrun. Without the privilege, it may be.
+        let _ = process::lower_niceness(RECORDER_LEAD);
     }
     let has_folder = matches!(start.peer.role, Role::Control | Role::Signer | Role::Recorder);
     let folder = handle.filter(|_| has_folder).map(|fd| fd.as_fd().try_clone_to_owned()).transpose()?;

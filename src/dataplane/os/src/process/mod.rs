@@ -30,6 +30,11 @@ pub fn pin_to_core(core: usize) -> io::Result<()> {
     Ok(sched_setaffinity(None, &only)?)
 }
 
+/// Where processes compete for a core, the one with the lower value gets more of it. Lowering it takes privilege.
+pub fn lower_niceness(steps: i32) -> io::Result<()> {
+    Ok(rustix::process::nice(-steps).map(drop)?)
+}
+
 pub fn descriptor_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
