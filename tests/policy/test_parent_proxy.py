@@ -104,7 +104,9 @@ def test_nothing_goes_around_a_dead_parent(chained, tls_origin, cleanup):
     origin, dead = tls_origin(), cleanup(socket.socket())
     dead.bind(("127.0.0.1", 0))
     daemon = chained(remote(origin.url), proxy=f"127.0.0.1:{dead.getsockname()[1]}")
-    assert refusal(daemon, (NEAR, origin.port)).reason == "parent_unreachable"
+    event = refusal(daemon, (NEAR, origin.port))
+    assert event.reason == "parent_unreachable"
+    assert event["error.message"].endswith("refused") and "origin" not in event["error.message"]
     assert "the parent proxy: cannot connect" in refreshed(daemon)["error"]
     assert not origin.visits
 

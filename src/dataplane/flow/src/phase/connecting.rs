@@ -65,7 +65,9 @@ impl Connecting {
                 }
             }
             Input::Connected(Err(failure)) if via_parent && failure.reason.fault() == Some(Party::Origin) => {
-                self.fail(turn, Reason::ParentUnreachable.because(failure.reason.code()))
+                // The dialler calls every next hop an origin.
+                let cause = failure.reason.code().trim_start_matches("origin_").replace('_', " ");
+                self.fail(turn, Reason::ParentUnreachable.because(cause))
             }
             Input::Connected(Err(failure)) | Input::Abort(failure) => self.fail(turn, failure),
             Input::Data(Side::Origin, buffer) => self.read(turn, &buffer[HEADROOM..]),
