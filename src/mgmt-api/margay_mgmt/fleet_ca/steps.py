@@ -32,4 +32,4 @@ def activate_here(ctx: Context, turn: Turn) -> str | None:
     return None
 
 
-PROCEDURES = [Procedure("ca", activate_here)]
+PROCEDURES = [Procedure("ca", activate_here, kept_for_retry=("before",))]

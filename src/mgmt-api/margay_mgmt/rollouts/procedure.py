@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import func, update
 
+from margay_mgmt.core import domains
 from margay_mgmt.core.context import Context
 from margay_mgmt.rollouts.models import Step
 
@@ -46,6 +47,12 @@ class Procedure:
     catches_up: bool = True
     # How long a node may be silent in the middle of its step.
     patience_seconds: float = 60
+    # The keys of a failed turn's progress that tell its retry what to undo.
+    kept_for_retry: tuple[str, ...] = ()
+
+
+def procedures() -> dict[str, Procedure]:
+    return {procedure.kind: procedure for module in domains.modules("steps") for procedure in module.PROCEDURES}
 
 
 def shortened(detail: str) -> str:

@@ -12,11 +12,9 @@ from margay_mgmt.core.context import Context
 from margay_mgmt.core.problems import Problem
 from margay_mgmt.fleet.models import FleetNode
 from margay_mgmt.rollouts.models import BundlePiece, Rollout, Step
-from margay_mgmt.rollouts.procedure import shortened
+from margay_mgmt.rollouts.procedure import procedures, shortened
 
 KEPT_OF_A_KIND = 200
-# What a failed turn may leave for its retry to undo: a drain, and the change of a CA.
-OUTLASTS_A_TURN = ("rejoins", "before")
 
 
 def start(
@@ -76,7 +74,9 @@ def retry(db: Session, ctx: Context, caller: Caller, number: int, allow_sensitiv
         raise Problem(409, "no_changes", "Every node has had its turn.")
     for step in again:
         if step.state != "running":
-            left = {key: step.progress[key] for key in OUTLASTS_A_TURN if key in step.progress}
+            left = {
+                key: step.progress[key] for key in procedures()[rollout.kind].kept_for_retry if key in step.progress
+            }
             reopen(db, rollout, step)
             step.progress = left | ({"allow_sensitive": True} if allow_sensitive else {})
     rollout.state, rollout.detail, rollout.ended_at = "running", "", None

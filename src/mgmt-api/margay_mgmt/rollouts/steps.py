@@ -147,4 +147,6 @@ def upgrade(ctx: Context, turn: Turn) -> str | None:
     return Upgrade(ctx, turn, Agent(ctx.system_socket)).advance()
 
 
-PROCEDURES = [Procedure("firmware", upgrade, catches_up=False, patience_seconds=RETURN_SECONDS)]
+PROCEDURES = [
+    Procedure("firmware", upgrade, catches_up=False, patience_seconds=RETURN_SECONDS, kept_for_retry=("rejoins",))
+]
