@@ -160,8 +160,7 @@ export class LiveFeed extends Feed {
   load() {
     return this.attempt(async () => {
       const { items } = await search({ filter: this.filter });
-      const known = [...this.rows, ...this.#arrived].map((row) => row.id);
-      this.#receive(items.filter((row) => !known.includes(row.id)).reverse());
+      this.#receive([...items].reverse());
       this.#draw();
     });
   }
@@ -177,8 +176,11 @@ export class LiveFeed extends Feed {
   }
 
   #receive(oldestFirst: Row[]) {
-    this.#arrived = this.#arrived.concat(oldestFirst).slice(-MOST_LIVE_ROWS);
-    this.#arrivals += oldestFirst.length;
+    // The stream and the search overlap, and either may bring a flow first.
+    const known = new Set([...this.rows, ...this.#arrived].map((row) => row.id));
+    const fresh = oldestFirst.filter((row) => !known.has(row.id));
+    this.#arrived = this.#arrived.concat(fresh).slice(-MOST_LIVE_ROWS);
+    this.#arrivals += fresh.length;
   }
 
   #draw() {
