@@ -1,5 +1,6 @@
 """A Python client that reaches an origin through the explicit proxy, or across a bridge."""
 
+import collections
 import contextlib
 import socket
 import ssl
@@ -9,6 +10,9 @@ from cryptography import x509
 from lab.daemon import NAME, authority
 from lab.process import DEADLINE
 from lab.stream import Stream, set_up
+
+# Tests tell flows apart by port, and the kernel may give out a port again as soon as it is free.
+_recent_ports = collections.deque(maxlen=64)
 
 
 class ProxyRefusal(ConnectionError):
@@ -74,10 +78,9 @@ class Client(Stream):
     def _connect_directly(self, host, port):
         host = self.daemon.config["dns"]["hosts"].get(host, [host])[0]
         self.socket.close()
-        with self.daemon.client_network.inside("client"):
-            sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
         # Bound first, so that the event of a refused connection can be found too.
-        sock.bind((self._source or "", 0))
+        with self.daemon.client_network.inside("client"):
+            sock = _bound_to_a_fresh_port(socket.AF_INET6 if ":" in host else socket.AF_INET, self._source or "")
         self._begin(sock)
         self._match["destination.port"] = port
         try:
@@ -86,6 +89,17 @@ class Client(Stream):
             self.close()
             raise
         return self
+
+
+def _bound_to_a_fresh_port(family, address):
+    with contextlib.ExitStack() as rejected:
+        while True:
+            sock = socket.socket(family)
+            sock.bind((address, 0))
+            if (port := sock.getsockname()[1]) not in _recent_ports:
+                _recent_ports.append(port)
+                return sock
+            rejected.enter_context(sock)
 
 
 def client_context(ca, **options):

@@ -17,7 +17,7 @@ from lab.client import tunnel
 from lab.daemon import Daemon, merge
 from lab.network import Network
 from lab.origin import Origin
-from lab.process import run
+from lab.process import RESERVED_PORTS, run
 from lab.tap import Tap
 from lab.wire import MACS, redirect, switch_off_offloads, veth
 
@@ -34,7 +34,7 @@ def leave_the_host():
     """Moves this process into a namespace of its own, whose loopback can be wired to bridges."""
     os.unshare(os.CLONE_NEWNET)
     _open_loopback()
-    _set("ipv4/ip_local_port_range", f"{HOME_PORTS} 65535")
+    _set("ipv4/ip_local_port_range", f"{HOME_PORTS} {RESERVED_PORTS.start - 1}")
 
 
 class Detour(Network):

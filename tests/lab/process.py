@@ -1,6 +1,9 @@
 """Running other programs, and waiting for things."""
 
+import contextlib
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -10,6 +13,11 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Generous, because the machine may be loaded. Only a failing test waits this long.
 DEADLINE = 30.0
+# Above those that Linux gives to port 0 and to clients.
+RESERVED_PORTS = range(61_000, 65_536)
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_own_ports = RESERVED_PORTS[_worker :: int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))]
+_next_ports = itertools.cycle(random.sample(_own_ports, len(_own_ports)))
 
 
 def wait_for(condition, what, timeout=DEADLINE, interval=0.01):
@@ -40,9 +48,11 @@ def run(*command, stdin=b"", check=True, timeout=4 * DEADLINE, env=None, cwd=Non
 
 
 def free_port():
-    """For programs that cannot be given port 0."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """For programs that cannot be given port 0. No other test takes it before the program does."""
+    for port in itertools.islice(_next_ports, len(_own_ports)):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 class Background:
