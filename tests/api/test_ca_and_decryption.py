@@ -99,6 +99,10 @@ def test_suggestions_and_exemptions_follow_the_privacy_settings(start_api, tls_o
     (exemption,) = api.daemon.wait_until(
         lambda: visit(NAME, root.cert_file) and ok(admin.get("/exemptions"))["items"], "an exemption"
     )
+    # Refusals that a worker has yet to report would earn another exemption after this one is ended.
+    api.daemon.wait_until(
+        lambda: sum(api.daemon.control("counters")["reasons"].values()) >= len(api.daemon.events()), "every report"
+    )
     (suggestion,) = ok(admin.get("/suggestions"))["items"]
     assert (suggestion["kind"], suggestion["name"], suggestion["client"]) == ("pinning", NAME, PHONE)
     assert (exemption["name"], exemption["client"]) == (NAME, PHONE)

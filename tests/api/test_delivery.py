@@ -110,10 +110,11 @@ def test_opensearch_rejects_one_event_and_holds_for_a_closed_index(admin, add, o
     opensearch.direct.put("/picky-audit", json={"mappings": mapping}).raise_for_status()
     opensearch.direct.put("/picky-alarms").raise_for_status()
     opensearch.direct.post("/picky-alarms/_close").raise_for_status()
+    # First, because its feed begins now, and the alarm may follow the rejection at once.
+    closed = add(opensearch.settings, index="picky", feeds=["alarms"])
     path = add(opensearch.settings, index="picky", feeds=["audit"])
     eventually(lambda: admin.get(path).json()["progress"][0]["rejected"], "the rejection")
     assert "mapper_parsing_exception" in admin.get(path).json()["last_error"]
-    closed = add(opensearch.settings, index="picky", feeds=["alarms"])
     eventually(lambda: admin.get(closed).json()["state"] == "failing", "the alarm about the rejection to be held")
     assert admin.get(closed).json()["progress"][0]["rejected"] == 0
     opensearch.direct.post("/picky-alarms/_open").raise_for_status()

@@ -169,7 +169,7 @@ def test_a_stored_certificate_that_nginx_refuses_leaves_the_console_up(box, root
     box.kill("nginx")
     assert not ok(box.signed_in().get("/system/certificate"))["uploaded"]
     assert box.served() == own
-    stored.unlink()
+    # The file stays: removing it would reload nginx, which would close the next test's connection.
 
 
 def test_nginx_sends_a_backup_itself_and_only_when_the_api_says_so(box):

@@ -184,13 +184,13 @@ def test_the_warning_starts_ninety_days_ahead_and_nothing_is_replaced(start_daem
     daemon = start_daemon(env=clock.env)
     lasting, short = active_id(daemon), generate(daemon, days=100)
     ca(daemon, "activate", id=short)
-    days_left = authorities(daemon)[short]["days_left"]
 
     def is_warned():
         return any(alarm["kind"] == "ca_expiring" for alarm in daemon.control("alarms")["alarms"])
 
     def status_with_days_left(days):
-        clock.set_ahead((days_left - days) * DAY)
+        # The middle of that day, so that no tick of the clock changes the count.
+        clock.set_ahead((100 - days) * DAY - DAY // 2)
         # Any work makes the signer look at the date before its next round.
         ca(daemon, "export", format="pem")
         wait_for(lambda: authorities(daemon)[short]["days_left"] == days, "the new date")

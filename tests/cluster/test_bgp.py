@@ -101,7 +101,8 @@ def test_a_node_whose_daemon_is_killed_steps_back_and_still_passes_segments_on(s
     flows = [flow for flow in site.flows_on(site.nodes, each=3) if flow.owner is not victim]
     os.killpg(victim.daemon.pid, signal.SIGKILL)
     assert site.seconds_until_new_flows_work(15) < 3
-    assert "margayd does not answer" in victim.wait_state("failing")["detail"]
+    # A self-test may fail first, in other words.
+    wait_for(lambda: "margayd does not answer" in victim.wait_state("failing")["detail"], "the daemon to be missed")
     # The third node's segments now reach it by way of the first and the victim.
     third.ask("cluster_drain")
     site.wait_routed_to([first])

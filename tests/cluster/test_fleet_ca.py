@@ -198,6 +198,7 @@ def test_a_discarded_ca_is_replaced_and_a_failed_self_test_stops_the_rollout(fle
 
     assert post(first, f"ca/{good}/retire", 409)["code"] == "still_signing"
     post(first, f"ca/{good}/activate")
+    wait_for(lambda: listed(first)[0]["nodes"][0]["state"] != "active", "the first node to report its way back")
     post(first, f"ca/{bad}/retire")
     wait_states(first, bad, "retired", "retired", "revoked", "retired")
 

@@ -9,7 +9,7 @@ from lab.balancer import Backend
 from lab.client import Client, client_context
 from lab.console import axe_findings, sideways_scroll
 from lab.daemon import authority
-from lab.process import free_port
+from lab.process import free_port, wait_for
 from lab.resources import commit, ok
 
 
@@ -73,6 +73,8 @@ def test_a_service_is_published_watched_and_drained(console, cleanup, tmp_path, 
     assert set(drafted(console, "virtual_servers")[0]) == {"name", "listen", "pool", "certificates"}
     expect(row(page, "shop")).to_contain_text("New in draft")
     commit(console.api)
+    # Or an edit before the page's next poll would be refused as stale.
+    page.reload()
 
     backends[1].set_sick(True)
     expect(row(page, two)).to_contain_text("503")
@@ -131,4 +133,5 @@ def test_a_streaming_server_publishes_an_upload(console, root, identity):
         button(page, "Delete new/a #1.txt").click()
         button(page, "Delete").click()
         expect(page.get_by_text("No files yet.")).to_be_visible()
-        assert client.get(url).status_code == 404
+        # nginx trusts its descriptor of a file for up to a second.
+        wait_for(lambda: client.get(url).status_code == 404, "the file to be withdrawn")

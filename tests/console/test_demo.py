@@ -40,8 +40,11 @@ def test_the_demo_has_varied_traffic_and_leaves_nothing_behind(tmp_path, cleanup
         outcomes = {(flow["action"], flow["reason"]) for flow in flows}
         return outcomes >= OUTCOMES and {reason for _, reason in outcomes} >= REASONS
 
+    def suggested():
+        return {item["kind"] for item in api.get("/suggestions").json()["items"]}
+
     wait_for(is_varied, "every kind of flow")
-    assert {item["kind"] for item in api.get("/suggestions").json()["items"]} >= {"pinning", "ca_missing"}
+    wait_for(lambda: suggested() >= {"pinning", "ca_missing"}, "both suggestions")
 
     demo.process.send_signal(signal.SIGINT)
     assert demo.process.wait() == 0 and "Traceback" not in demo.output(), demo.output()

@@ -91,14 +91,14 @@ def test_what_the_supervisor_refuses_is_not_stored(start_daemon):
 @pytest.mark.parametrize("victim", ["control", "supervisor"])
 def test_a_kill_during_writes_leaves_a_whole_revision(start_daemon, victim):
     daemon = start_daemon({"workers": 1})
-    seed, answered = edited(daemon), [0]
+    seed, answered, killed = edited(daemon), [0], threading.Event()
 
     def numbered(serial):
         return seed | {"node": f"n{serial}", "rules": [{"action": "block", "note": str(serial) * 1000}] * 50}
 
     def write():
         with suppress(OSError, ValueError):
-            while True:
+            while not killed.is_set():
                 answered.append(apply(daemon, numbered(answered[-1] + 1))["serial"])
 
     staged = daemon.state / "control/staged-configuration-previous.json"
@@ -110,6 +110,7 @@ def test_a_kill_during_writes_leaves_a_whole_revision(start_daemon, victim):
     while writer.is_alive() and not staged.exists():
         time.sleep(0.0005)
     os.kill(pid, signal.SIGKILL)
+    killed.set()
     writer.join()
     if victim == "control":
         wait_restarted(daemon, "control", pid)

@@ -83,8 +83,15 @@ def test_too_many_handshakes(start_daemon, tls_origin, plain_origin, on_overload
         assert all(isinstance(attempt.exception(), ssl.SSLError | ConnectionError) for attempt in stuck)
 
 
+def shorten_wait_for_signer(daemon, origin, seconds):
+    """Only after a CA's first leaf, which waits for the disk."""
+    round_trip(daemon, origin)
+    daemon.reload({"timeouts": {"signer_seconds": seconds}})
+
+
 def test_a_stopped_signer_costs_only_new_names(start_daemon, tls_origin, root, on_overload, assert_not_inspected):
-    daemon = start_daemon({"timeouts": {"signer_seconds": 2}, "limits": {"on_overload": on_overload}})
+    daemon = start_daemon({"limits": {"on_overload": on_overload}})
+    shorten_wait_for_signer(daemon, tls_origin(), 2)
     known, new = tls_origin(), tls_origin(identity=root.leaf("new.test"))
     clients = flow_on_each_worker(daemon, known).values()
     with stopped(daemon, "signer"):
@@ -95,7 +102,8 @@ def test_a_stopped_signer_costs_only_new_names(start_daemon, tls_origin, root, o
 
 
 def test_more_new_names_than_can_wait_for_the_signer(start_daemon, tls_origin, root):
-    daemon = start_daemon({"workers": 1, "timeouts": {"signer_seconds": 1}})
+    daemon = start_daemon({"workers": 1})
+    shorten_wait_for_signer(daemon, tls_origin(), 1)
     # A certificate with this many names is forged anew for each name that is asked for.
     many = tls_origin(identity=root.leaf("*.flood.test", *(f"{number}.test" for number in range(2100))))
     names = (f"{number:04}.flood.test" for number in itertools.count())

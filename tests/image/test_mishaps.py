@@ -128,6 +128,8 @@ def test_a_full_data_partition_does_not_stop_traffic(guest, traffic):
                 raise
         if guest.data_disk()["free_bytes"] < MIB:
             break
+    # The last round may just have fitted, and only a write that fails raises the alarm.
+    traffic.exchange(2, **CHEAP_TLS)
     guest.wait_alarm("disk_write_failed")
     guest.wait_api("/system", lambda box: "disk_full" in [notice["kind"] for notice in box["notices"]], "the notice")
     assert guest.data_disk()["free_bytes"] < MIB

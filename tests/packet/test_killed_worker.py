@@ -9,7 +9,7 @@ import time
 from lab import libc
 from lab.origin import server_context
 from lab.process import DEADLINE
-from lab.roles import flow_on_each_worker, wait_restarted
+from lab.roles import flow_on_each_worker, paused, wait_restarted
 from lab.wire import frame_from
 
 PROBE = 0x88B5
@@ -42,8 +42,11 @@ def test_an_orphan_is_not_adopted_as_an_older_connection(start_bump, identity):
     assert client.echoes(b"before")
     sniffer, record = bump.wire.sniffer("origin"), client.seal(b"after")
 
-    os.kill(bump.daemon.pids("worker")[0], signal.SIGKILL)
-    client.transmit(record)
+    (worker,) = bump.daemon.pids("worker")
+    # Or its successor might reset the client before the record is sent.
+    with paused(bump.daemon.pid):
+        os.kill(worker, signal.SIGKILL)
+        client.transmit(record)
 
     assert (client.recv_all(), client.ending) == (b"", "reset")
     assert origin.received() == b"before"

@@ -120,7 +120,8 @@ def test_the_bypass_outlasts_restarts_but_yields_to_a_block_and_to_its_setting(s
 
 def test_the_bypass_expires(scene, tmp_path):
     clock = Clock(tmp_path)
-    lab = scene({"pinning": {"auto_bypass": True, "bypass_minutes": 5}}, env=clock.env)
+    # A second worker's late report would earn the exemption anew.
+    lab = scene({"workers": 1, "pinning": {"auto_bypass": True, "bypass_minutes": 5}}, env=clock.env)
     lab.earn_exemption()
     clock.set_ahead(301)
     lab.daemon.wait_until(lambda: not lab.exemptions(), "the end of the exemption")
