@@ -57,7 +57,7 @@
         <Button busy={discarding.busy} onclick={discard}>Discard…</Button>
         <Button
           variant="primary"
-          disabled={!review.data.check?.may_commit || !!pending}
+          disabled={!review.data.etag || !review.data.check?.may_commit || !!pending}
           onclick={() => (committing = true)}
         >
           Commit…

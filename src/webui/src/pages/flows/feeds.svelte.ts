@@ -177,6 +177,7 @@ export class LiveFeed extends Feed {
 
   #receive(oldestFirst: Row[]) {
     // The stream and the search overlap, and either may bring a flow first.
+    // eslint-disable-next-line svelte/prefer-svelte-reactivity -- nothing follows this set
     const known = new Set([...this.rows, ...this.#arrived].map((row) => row.id));
     const fresh = oldestFirst.filter((row) => !known.has(row.id));
     this.#arrived = this.#arrived.concat(fresh).slice(-MOST_LIVE_ROWS);
