@@ -203,6 +203,8 @@ impl Supervisor {
                 next_tick = now + TICK;
                 self.roster.running.values_mut().for_each(|child| child.tick(now));
                 self.follow_kernel_tls();
+                // First, or an nginx that is restarted at once would raise no alarm.
+                self.inform_control();
                 self.streaming.tend();
                 self.bridge.follow_links();
                 self.follow_monitor();
