@@ -1,6 +1,7 @@
 """Pulled feeds, and delivery step by step. The audit feed stands for all, because a test can write it directly."""
 
 import json
+import os
 import re
 import signal
 
@@ -121,6 +122,7 @@ def test_what_a_killed_rsyslog_never_read_is_sent_again(shared_api, add, cleanup
     destination.courier.step()
     wait_for(lambda: notes(first.events("audit")) == ["settled", "read"], "both events")
     first.process.send_signal(signal.SIGSTOP)
+    os.waitpid(first.pid, os.WUNTRACED)  # until all its threads have stopped
     note(shared_api, "unread")
     destination.courier.step()
     first.process.kill()

@@ -75,9 +75,13 @@ def test_every_backend_serves_and_no_reply_crosses_the_box(segment, family, clea
     assert visitor.fetch(path) == body
     visitor.close()
 
-    cable.wait(lambda it: it.source_port == port and it.flags & frames.FIN and it.source_mac == MACS["box"])
+    def is_visitors(frame):
+        """A health check may have the same port."""
+        return (frame.source, frame.source_port) == (client, port)
+
+    cable.wait(lambda it: is_visitors(it) and it.flags & frames.FIN and it.source_mac == MACS["box"])
     assert cable.seen(lambda it: it.protocol == frames.TCP and it.destination == client) == []
-    arrived, left = cable.seen(lambda it: it.source_port == port and it.flags == frames.SYN)[:2]
+    arrived, left = cable.seen(lambda it: is_visitors(it) and it.flags == frames.SYN)[:2]
     assert (arrived.destination_mac, left.destination_mac) == (MACS["box"], MACS[visitor.backend])
     assert left.data[12:] == arrived.data[12:]
     [request] = wait_for(lambda: segment.backends[visitor.backend].requests(path), "the backend's log")

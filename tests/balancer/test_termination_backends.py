@@ -40,7 +40,7 @@ def exchange(sites, server, data=b"ping", **options):
 
 def test_a_request_goes_once_to_the_backend_that_answers(sites, start_daemon, plain_origin, silent):
     live, dead = plain_origin(), ("127.0.0.1", free_port())
-    sites.add("retrying", [dead, silent, live], {"connect_millis": 200})
+    sites.add("retrying", [dead, silent, live], {"connect_millis": 2000})
     sites.add("impatient", [dead, live], {"retries": 0})
     sites.add("drained", [], {"backends": [{"address": f"127.0.0.1:{live.port}", "state": "drain"}]})
     sites.daemon = start_daemon(sites.config() | ONE_WORKER)

@@ -281,6 +281,7 @@ def test_another_node_delivers_when_the_one_that_did_falls_silent(fleet, network
     [(role,)] = eventually(lambda: fleet.sql(holders), "a node to deliver")
     [silent] = [node for node in fleet.nodes if fleet.role_of(node) == role]
     other = next(node for node in fleet.nodes if node is not silent)
+    eventually(lambda: not fleet.sql("SELECT 1 FROM alarms WHERE kind = %s", NODE_DOWN), "any earlier alarm to clear")
     eventually(lambda: not ok(other.admin.get("/destinations/1"))["lag_events"], "the deliveries to be noted")
 
     with fleet.cut_off(silent, hang_up=False):

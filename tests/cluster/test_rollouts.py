@@ -288,6 +288,8 @@ def test_a_node_that_was_away_catches_up_but_turns_no_plaintext_back_on(fleet):
     assert "allow_sensitive" in newest(first)["detail"] and (rules(third), mirrors(third)) == (["stale"], None)
     assert ok(third.admin.get("/config/status"))["revision"]["number"] == number and rules(first) == ["meanwhile"]
 
+    # A node that has not reported yet would be passed over, and its later turn would lack the consent.
+    fleet.wait_up()
     ok(retry(first, allow_sensitive=True))
     in_step(fleet)
     assert all((rules(node), mirrors(node)) == (["meanwhile"], str(node.pcap)) for node in fleet.nodes)
@@ -297,6 +299,7 @@ def test_a_node_that_was_away_catches_up_but_turns_no_plaintext_back_on(fleet):
 
 def test_a_local_change_stays_local_and_raises_an_alarm(fleet):
     first, second, _ = fleet.nodes
+    wait_for(lambda: ("node2", "config_out_of_step") not in alarms(first), "the last test's alarm to clear")
     change_locally(second, rules=[rule("local")])
     wait_for(lambda: ("node2", "config_out_of_step") in alarms(first), "the alarm")
     assert ok(second.admin.get("/config"))["document"]["rules"] == [rule("meanwhile")]

@@ -95,7 +95,7 @@ def test_a_service_is_published_watched_and_drained(console, cleanup, tmp_path, 
     button(page, f"Enable {one}").click()
     expect(row(page, one)).to_contain_text("Up")
     page.set_viewport_size({"width": 390, "height": 844})
-    assert sideways_scroll(page) == 0
+    wait_for(lambda: sideways_scroll(page) == 0, "the page to fit a telephone")
 
     page = console.open("/balancer", role="auditor")
     expect(row(page, one)).to_contain_text("Changed in draft")

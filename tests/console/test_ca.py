@@ -99,6 +99,8 @@ def test_a_rollover_shows_the_client_that_is_not_ready(console, visit, tmp_path)
     expect(new.get_by_role("row", name=READY)).to_contain_text("Ready")
     expect(new.get_by_role("row", name=LAGGING)).to_contain_text("Not ready")
     assert axe_findings(page) == []
+    # The question counts from the page's poll, which the table may be ahead of.
+    expect(new.get_by_text("1 not ready")).to_be_visible()
     press(new, "Activate for everyone")
     expect(dialog(page)).to_contain_text("1 client is not ready")
     press(dialog(page), "Cancel")

@@ -296,5 +296,7 @@ def test_nodes_are_revoked(boxes, ctl):
     assert "is revoked" in ctl("fleet", "drain", "edge-2", status=5).errors
     press(row(page, "edge-3"), "Revoke")
     press(page, "Revoke it for good")
+    # A poll may show the state before the node has lost the database.
+    expect(page.get_by_text("edge-3 is revoked", exact=True)).to_be_visible()
     expect(row(page, "edge-3")).to_contain_text("Revoked")
     ctl("fleet", status=6)

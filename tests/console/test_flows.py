@@ -158,6 +158,7 @@ def test_a_search_is_helped_survives_a_reload_and_is_exported(console, origin):
     expect(page.get_by_role("alert").filter(has_text="did you mean name").locator("mark")).to_have_text("nmae:x")
 
     box.fill(f"port:{origin.address[1]} act")
+    expect(page.get_by_role("listbox", name="Completions")).to_be_visible()
     for key in ["ArrowDown", "Enter"] * 2 + ["Enter"]:
         box.press(key)
     wanted = f"port:{origin.address[1]} action:inspect"

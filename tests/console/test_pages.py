@@ -157,7 +157,8 @@ def test_a_page_says_why_it_failed_and_can_try_again(view, route, cleanup):
     view.show(route.url, reload=True)
     main = page.get_by_role("main")
     cause, retry = main.get_by_text("The lab broke this."), main.get_by_role("button", name="Try again")
-    assert cause.count() and retry.count(), main.inner_text()
+    expect(cause.first).to_be_attached()
+    expect(retry.first).to_be_visible()
 
     failing = False
     for _ in range(retry.count()):

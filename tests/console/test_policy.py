@@ -133,6 +133,8 @@ def test_one_of_thousands_of_rules_is_found_edited_and_dragged(console):
     assert drafted(console)["rules"][-1] == full | {"note": "Mine"}
 
     page.get_by_role("button", name="Move full").press("Home")
+    # Until then the page takes no other move.
+    expect(page.get_by_text("full is now rule 1 of")).to_be_attached()
     expect(rows(page).nth(1)).to_contain_text("h0.example")
     expect(page.get_by_role("button", name="Move full")).to_be_focused()
     assert elements(page) < MOST_ELEMENTS

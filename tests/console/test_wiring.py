@@ -171,6 +171,7 @@ def test_a_mirror_is_tied_to_new_hardware_switched_off_removed_and_kept(box, wir
     page.reload()
     press(page, "ids", "Remove")
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(page.get_by_text("Removed from the draft")).to_be_visible()
     expect(ids.get_by_role("button", name="Keep it")).to_be_visible()
     assert not drafted(box, "outputs")
     press(page, "ids", "Keep it")
@@ -191,7 +192,10 @@ def test_a_loop_moves_earlier_and_one_that_is_kept_has_its_place_again(box, wire
 
     press(page, "ips", "Remove")
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    # A poll may show a button before the page has the draft's new tag.
+    expect(page.get_by_text("Removed from the draft")).to_be_visible()
     press(page, "ips", "Keep it")
+    expect(page.get_by_text("Saved to the draft")).to_be_visible()
     expect(row(page, "ips").get_by_role("button", name="Edit")).to_be_visible()
     assert drafted(box, "loops") == loops
 

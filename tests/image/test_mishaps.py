@@ -123,9 +123,9 @@ def test_a_full_data_partition_does_not_stop_traffic(guest, traffic):
             traffic.exchange(16, **CHEAP_TLS)
         except (AssertionError, OSError):
             # An overloaded emulator can deny a worker its heartbeat. That is excused only while the disk has room.
-            has_room = guest.data_disk()["free_bytes"] > 16 * MIB
-            if not (has_room and "its heartbeat stopped" in guest.console()[place:]):
+            if guest.data_disk()["free_bytes"] <= 16 * MIB:
                 raise
+            guest.wait_console("its heartbeat stopped", place, 60)
         if guest.data_disk()["free_bytes"] < MIB:
             break
     # The last round may just have fitted, and only a write that fails raises the alarm.

@@ -7,7 +7,7 @@ import pytest
 
 from lab import frames, guest_disk
 from lab.drafting import ok, put_in_force, rule
-from lab.guest import BOOT_DEADLINE
+from lab.guest import BOOT_DEADLINE, REQUEST_DEADLINE
 from lab.guest_keys import all_keys
 from lab.guest_services import FILM, Services
 from lab.guest_traffic import TRANSPARENT_PORT
@@ -83,7 +83,7 @@ def test_management_cannot_be_reached_from_the_traffic_ports(guest, traffic):
     for address in traffic.to_management:
         assert open_ports(guest.outside, address, [443], pinged=guest.outside.address(1)) == set()
     # A client's connection to any address is accepted and relayed, so what counts is whether nginx answers.
-    assert b"https_required" in plain_request(guest.https)
+    assert b"https_required" in plain_request(guest.https, REQUEST_DEADLINE)
     with guest.inside.listening() as heard:
         for address, way in traffic.to_management.items():
             assert plain_request(way) == b"", address
@@ -194,9 +194,9 @@ def open_ports(segment, address, ports, pinged=None):
     return {frame.source_port for frame in heard.seen(lambda frame: frame.flags == frames.SYN | frames.ACK)}
 
 
-def plain_request(address):
-    """What comes back within ten seconds."""
-    with socket.create_connection(address, 10) as client:
+def plain_request(address, seconds=10):
+    """What comes back within that time."""
+    with socket.create_connection(address, seconds) as client:
         client.sendall(b"GET /api/v1/health HTTP/1.0\r\n\r\n")
         try:
             return client.makefile("rb").read()

@@ -86,7 +86,8 @@ def test_websocket_passes_intact(start_daemon, identity):
         for message in connection:
             connection.send(message)
 
-    daemon = start_daemon()
+    # The client reads in one thread and writes in another, which breaks OpenSSL if a ticket arrives meanwhile.
+    daemon = start_daemon({"tls": {"resumption": False}})
     with (
         ThreadPoolExecutor(1) as pool,
         websocket_serve(greet_then_echo, "127.0.0.1", 0, ssl=server_context(identity)) as server,

@@ -56,6 +56,8 @@ class Traffic(Origin):
         put_in_force(
             api,
             transparent={"listen": [f"0.0.0.0:{TRANSPARENT_PORT}"]},
+            # An emulated processor can stall for longer than the defaults allow.
+            timeouts={"signer_seconds": 60, "handshake_seconds": 60},
             outputs=[{"name": "sensor", "kind": "port", "port": names[guest.monitor.mac]}],
         )
         self.ca.write_bytes(active_ca(guest))
