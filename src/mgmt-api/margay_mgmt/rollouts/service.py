@@ -72,11 +72,10 @@ def retry(db: Session, ctx: Context, caller: Caller, number: int, allow_sensitiv
     again = [it for it in rollout.steps if it.state != "done" or rollout.kind == "configuration"]
     if not again:
         raise Problem(409, "no_changes", "Every node has had its turn.")
+    kept = procedures()[rollout.kind].kept_for_retry
     for step in again:
         if step.state != "running":
-            left = {
-                key: step.progress[key] for key in procedures()[rollout.kind].kept_for_retry if key in step.progress
-            }
+            left = {key: step.progress[key] for key in kept if key in step.progress}
             reopen(db, rollout, step)
             step.progress = left | ({"allow_sensitive": True} if allow_sensitive else {})
     rollout.state, rollout.detail, rollout.ended_at = "running", "", None
