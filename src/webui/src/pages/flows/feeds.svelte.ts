@@ -167,10 +167,7 @@ export class LiveFeed extends Feed {
 
   /** Puts what has arrived on top, even while the list is held. */
   show() {
-    this.rows = [...this.#arrived, ...this.rows]
-      .sort((a, b) => (b.id ?? 0) - (a.id ?? 0))
-      .filter((row, index, all) => row.id !== all[index - 1]?.id)
-      .slice(0, MOST_LIVE_ROWS);
+    this.rows = [...this.#arrived, ...this.rows].sort((a, b) => (b.id ?? 0) - (a.id ?? 0)).slice(0, MOST_LIVE_ROWS);
     this.#arrived = [];
     this.waiting = this.#arrivals = 0;
   }
