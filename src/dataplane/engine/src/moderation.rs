@@ -41,7 +41,7 @@ impl Moderation {
         self.amount += amount;
     }
 
-    /// How long to let traffic gather before waiting for them.
+    /// How long to let traffic gather before waiting for it.
     pub fn pause(&self) -> Option<Duration> {
         self.is_busy.then_some(PAUSE)
     }
