@@ -83,6 +83,17 @@ def test_plain_http_is_sent_in_absolute_form_and_no_credentials_reach_the_origin
     assert b"authorization" not in origin.received().lower()
 
 
+def test_a_plain_http_client_is_not_asked_for_the_parents_password(chained, plain_origin):
+    origin = plain_origin(http(b"a page"))
+    with Client(chained(password="wrong")) as client:
+        client.send(f"GET http://{FAR}:{origin.port}/ HTTP/1.1\r\nHost: {FAR}:{origin.port}\r\n\r\n".encode())
+        head = client.recv_until(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 502") and b"authenticate" not in head.lower()
+    event = client.event()
+    assert event.reason == "parent_refused" and "407" in event["error.message"]
+    assert not origin.visits
+
+
 def test_exceptions_and_loopback_are_reached_directly(chained, tls_origin):
     # The parent would refuse this password.
     daemon, origin = chained(password="wrong", **{"except": [NEAR]}), tls_origin()

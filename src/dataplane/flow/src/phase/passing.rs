@@ -3,7 +3,7 @@
 use margay_model::event::{Action, Note};
 use margay_model::{Failure, Reason, Side};
 use margay_wire::hello::looks_like_hello;
-use margay_wire::proxy::HttpBody;
+use margay_wire::proxy::{Dialect, HttpBody, Refusal, parent};
 
 use super::Phase;
 use crate::closure::Closure;
@@ -15,6 +15,8 @@ pub struct Passing {
     closure: Closure,
     /// A plain HTTP proxy request: what follows its body was meant for any origin, so it goes to none.
     body: Option<HttpBody>,
+    /// The first bytes of a parent's response, held while they may still turn out to be a 407.
+    from_parent: Option<Vec<u8>>,
 }
 
 impl Passing {
@@ -28,11 +30,18 @@ impl Passing {
         turn.carry_as(Action::Pass);
         turn.carried(Side::Client, head.len());
         turn.send(Side::Origin, head);
-        Box::new(Passing { closure: Closure::default(), body: Some(body) }).pass(turn, Side::Client, held)
+        let from_parent = turn.record().notes.contains(&Note::ViaParent).then(Vec::new);
+        Box::new(Passing { closure: Closure::default(), body: Some(body), from_parent }).pass(turn, Side::Client, held)
     }
 
     pub fn handle(mut self: Box<Self>, turn: &mut Turn<'_>, input: Input<'_>) -> Phase {
         match input {
+            Input::Data(Side::Origin, buffer) if let Some(start) = self.from_parent.take() => {
+                self.hear_parent(turn, [&start, &buffer[HEADROOM..]].concat())
+            }
+            Input::End(Side::Origin) if let Some(start) = self.from_parent.take() => {
+                self.pass(turn, Side::Origin, &start).handle(turn, Input::End(Side::Origin))
+            }
             Input::Data(from, buffer) => {
                 let bytes = &buffer[HEADROOM..];
                 if turn.record().action == Action::None {
@@ -60,6 +69,21 @@ impl Passing {
             Input::Deadline => turn.abort(Reason::IdleTimeout),
             Input::Abort(failure) => turn.abort(failure),
             _ => Phase::Passing(self),
+        }
+    }
+
+    /// A 407 would make the client ask its user for a password that is not theirs to give.
+    fn hear_parent(mut self: Box<Self>, turn: &mut Turn<'_>, start: Vec<u8>) -> Phase {
+        match parent::wants_credentials(&start) {
+            None => {
+                self.from_parent = Some(start);
+                Phase::Passing(self)
+            }
+            Some(false) => self.pass(turn, Side::Origin, &start),
+            Some(true) => {
+                turn.send(Side::Client, &Dialect::Http.refused(Refusal::Refused, Reason::ParentRefused.code()));
+                turn.end(Reason::ParentRefused.because("it answered 407"), Side::Origin, Closing::Close)
+            }
         }
     }
 

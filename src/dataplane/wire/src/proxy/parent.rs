@@ -24,6 +24,13 @@ pub fn absolute_request(head: &[u8], host: &Host, port: u16, authorization: Opti
         .concat()
 }
 
+/// Whether a response that starts so has the status 407. None until enough of it has come.
+pub fn wants_credentials(start: &[u8]) -> Option<bool> {
+    let lines = [b"HTTP/1.1 407", b"HTTP/1.0 407"];
+    let is_undecided = lines.iter().any(|line| line.len() > start.len() && line.starts_with(start));
+    (!is_undecided).then(|| lines.iter().any(|line| start.starts_with(*line)))
+}
+
 /// Reads the head of a reply, skipping interim ones. All of them together may be [`MAX_HEAD`] bytes long.
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -92,6 +99,14 @@ mod tests {
 
     fn host(text: &str) -> Host {
         Host::parse(text.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_demand_for_credentials_is_known_by_its_first_bytes() {
+        let starts =
+            ["", "HTTP/1.", "HTTP/1.1 40", "HTTP/1.1 407", "HTTP/1.0 407 No\r\n", "HTTP/1.1 403", "HTTP/1.1 2", "x"];
+        let (yes, no) = (Some(true), Some(false));
+        assert_eq!(starts.map(|start| wants_credentials(start.as_bytes())), [None, None, None, yes, yes, no, no, no]);
     }
 
     fn read(bytes: &[u8], piece: usize) -> Result<Option<(u16, Vec<u8>)>, &'static str> {
