@@ -6,6 +6,7 @@ use margay_tcp::Socket;
 use margay_wire::packet::flag::{ACK, FIN, SYN};
 use margay_wire::tcp::{Header, MAX_HEADER, Options};
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use proptest::{collection, option};
 
 use crate::network::stream;
@@ -78,7 +79,7 @@ fn start(greeting: Header, connects: bool) -> Script {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn arbitrary_segments_are_survived(greeting in header(), connects: bool, steps in collection::vec(step(), ..150)) {
