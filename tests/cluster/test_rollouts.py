@@ -288,9 +288,12 @@ def test_a_node_that_was_away_catches_up_but_turns_no_plaintext_back_on(fleet):
     assert "allow_sensitive" in newest(first)["detail"] and (rules(third), mirrors(third)) == (["stale"], None)
     assert ok(third.admin.get("/config/status"))["revision"]["number"] == number and rules(first) == ["meanwhile"]
 
-    # A node that has not reported yet would be passed over, and its later turn would lack the consent.
+    # The consent waits for a node that is away again.
     fleet.wait_up()
-    ok(retry(first, allow_sensitive=True))
+    with fleet.cut_off(third):
+        fleet.sql("UPDATE fleet_nodes SET last_seen = last_seen - interval '1 minute' WHERE name = 'node3'")
+        ok(retry(first, allow_sensitive=True))
+        assert ended(first) == ("done", {"node1": "done", "node2": "done", "node3": "passed_over"})
     in_step(fleet)
     assert all((rules(node), mirrors(node)) == (["meanwhile"], str(node.pcap)) for node in fleet.nodes)
     ok(second.admin.put("/decryption", json={"decrypting": True}))

@@ -54,7 +54,7 @@ def enlist(db: Session, ctx: Context, kind: str, target: str, plan: dict[str, An
     elif rollout.state in ("running", "done"):
         step = rollout.step_of(ctx.node)
         if step is None or step.state in ("done", "skipped"):
-            reopen(db, rollout, step or _add_step(db, rollout, ctx.node))
+            reopen(db, rollout, step or _add_step(db, rollout, ctx.node), {})
 
 
 def retry(db: Session, ctx: Context, caller: Caller, number: int, allow_sensitive: bool) -> Rollout:
@@ -76,8 +76,7 @@ def retry(db: Session, ctx: Context, caller: Caller, number: int, allow_sensitiv
     for step in again:
         if step.state != "running":
             left = {key: step.progress[key] for key in kept if key in step.progress}
-            reopen(db, rollout, step)
-            step.progress = left | ({"allow_sensitive": True} if allow_sensitive else {})
+            reopen(db, rollout, step, left | ({"allow_sensitive": True} if allow_sensitive else {}))
     rollout.state, rollout.detail, rollout.ended_at = "running", "", None
     record(db, caller, "rollout.retry", rollout.target, id=rollout.id, allow_sensitive=allow_sensitive)
     return rollout
@@ -129,9 +128,9 @@ def mark(db: Session, step: Step, state: str, detail: str = "") -> None:
     step.updated_at, step.state, step.detail = now(db), state, shortened(detail)
 
 
-def reopen(db: Session, rollout: Rollout, step: Step) -> None:
+def reopen(db: Session, rollout: Rollout, step: Step, progress: dict[str, Any]) -> None:
     mark(db, step, "waiting")
-    step.progress = {}
+    step.progress = progress
     rollout.state, rollout.ended_at = "running", None
 
 

@@ -88,7 +88,7 @@ def _claim(db: Session, ctx: Context, procedure: Procedure, is_ready: bool) -> T
         return None
     latest = service.newest(db, procedure.kind)
     if latest and is_ready and (missed := _missed(latest, ctx, procedure)):
-        service.reopen(db, latest, missed)
+        service.reopen(db, latest, missed, missed.progress)
     return _claim_next(db, ctx, latest, is_ready) if latest and latest.state == "running" else None
 
 
