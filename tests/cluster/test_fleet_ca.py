@@ -9,7 +9,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from lab.ca import active_id, authorities, ca, encoded
+from lab.ca import active_id, authorities, ca, encoded, generate
 from lab.client import Client, client_context
 from lab.daemon import NAME
 from lab.fleet import open_fleet
@@ -215,7 +215,16 @@ def test_a_verifier_refuses_the_leaves_of_a_revoked_node(fleet, site, tmp_path):
         wait_for(lambda node=node: objection(lost, node, roots), f"the new CRL at {node.name}")
         assert "certificate revoked" in objection(chain_from(third, site, roots), node, roots)
         assert not objection(kept, node, roots)
-    third.stop()
+
+
+def test_a_box_that_left_has_an_alarm_until_it_replaces_the_revoked_ca(fleet):
+    (fleet.nodes[2].state / "mgmt/fleet.json").unlink()
+    box = fleet.restart(fleet.nodes[2])
+    admin = box.signed_in()
+    wait_for(lambda: "ca_of_former_fleet" in admin.get("/alarms").text, "the alarm", PATIENCE)
+    ca(box, "activate", id=generate(box))
+    wait_for(lambda: "ca_of_former_fleet" not in admin.get("/alarms").raise_for_status().text, "it to clear", PATIENCE)
+    box.stop()
 
 
 def test_the_organisations_pki_replaces_a_root_whose_node_is_dead(fleet, site, tmp_path):

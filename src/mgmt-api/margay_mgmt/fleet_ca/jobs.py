@@ -10,6 +10,7 @@ from margay_mgmt.fleet_ca.models import Subordinate
 from margay_mgmt.fleet_ca.signer import Signer
 
 ALARM = "fleet_ca"
+LEFT_OVER = "ca_of_former_fleet"
 
 
 def tend_roots(ctx: Context) -> None:
@@ -41,4 +42,17 @@ def tend_roots(ctx: Context) -> None:
         db.commit()
 
 
-JOBS = [Job("fleet_ca.tend", 1, tend_roots)]
+def watch_left_over_ca(ctx: Context) -> None:
+    """A box that has left cannot learn whether its fleet revoked the CA."""
+    subject = ""
+    if not ctx.in_fleet:
+        signer = Signer(ctx)
+        subject = signer.by_id[signer.active()]["subject"]
+    with ctx.local.sessions.begin() as db:
+        if f"CN={member.TITLE_START}" in subject:
+            raise_alarm(db, ctx, LEFT_OVER, f"This box is in no fleet, but signs with {subject}.")
+        else:
+            clear_alarm(db, ctx, LEFT_OVER)
+
+
+JOBS = [Job("fleet_ca.tend", 1, tend_roots), Job("fleet_ca.left_over", 10, watch_left_over_ca)]

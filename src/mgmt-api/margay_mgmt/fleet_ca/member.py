@@ -17,12 +17,13 @@ from margay_mgmt.status.service import self_test
 
 # What a common name has room for.
 NODE_CHARACTERS_SHOWN = 43
+TITLE_START = "Margay node "
 
 
 def claim(db: Session, ctx: Context, root: Root) -> Subordinate | None:
     """This node's CA under the root, locked. Look at the signer only after this: a turn may have been changing it."""
     if root.state in ("staged", "active") and not records.subordinate_of(db, root, ctx.node):
-        title = f"Margay node {ctx.node[:NODE_CHARACTERS_SHOWN]} {secrets.token_hex(4).upper()}"
+        title = f"{TITLE_START}{ctx.node[:NODE_CHARACTERS_SHOWN]} {secrets.token_hex(4).upper()}"
         db.add(Subordinate(root_id=root.id, node=ctx.node, title=title))
         # The name must be stored before a key has it.
         db.commit()

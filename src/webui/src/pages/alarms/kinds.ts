@@ -234,6 +234,11 @@ const KINDS: Record<string, AlarmKind | undefined> = {
     title: 'The fleet’s CA needs attention',
     link: { href: '/fleet?tab=ca', label: 'The fleet’s CA' },
   },
+  ca_of_former_fleet: {
+    title: 'This box signs with a CA from a fleet that it has left',
+    remedy: 'The fleet may have revoked that CA, and clients that check would then refuse every site. Replace it.',
+    link: { href: '/ca', label: 'Certificate authority' },
+  },
   cluster_fault: {
     title: 'A node cannot ask for its share of the traffic',
     remedy: 'Other nodes take it, if there are any. Mend the self-test, link or session that the detail names.',
