@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from lab.console import axe_findings, sideways_scroll
 from lab.pki import Identity
+from lab.resources import commit
 
 ANY_DRAFT = {"If-Match": "*"}
 MOST_ELEMENTS = 4000
@@ -146,6 +147,16 @@ def test_one_of_thousands_of_rules_is_found_edited_and_dragged(console):
     rules = drafted(console)["rules"]
     assert [rule["name"] for rule in rules[:3]] == ["full", "r1", "r0"]
     assert rules[-1] == many[-1] | {"enabled": False}
+
+
+def test_a_colleagues_commit_of_the_draft_does_not_stop_an_edit(console):
+    edit(console, rules=[{"name": "shared", "action": "block", "names": ["a.example"]}])
+    page = console.open("/policy")
+    button(page, "Edit shared").click()
+    field(page, "Note").fill("Mine")
+    commit(console.api)
+    submit(page, "Save to draft")
+    assert [rule["note"] for rule in drafted(console)["rules"]] == ["Mine"]
 
 
 def test_a_dirty_list_is_previewed_before_it_is_added(console):

@@ -1,5 +1,5 @@
 import { api, ApiError, ok, type Schemas } from '$lib/api';
-import { differences, patchedPaths, same, valueAt, type Tree } from './tree';
+import { differences, patchedPaths, same, valueAt, type Path, type Tree } from './tree';
 
 const NAMED_DIFFERENCES = 5;
 const STALE = 412;
@@ -39,7 +39,7 @@ class Draft {
    * Sends a write with the tag of the draft that the user saw. If the draft has moved on, it is read again and the
    * error says what changed, so the caller's form stays as it is and a second try succeeds.
    */
-  async write<T>(send: (etag: string) => Promise<T>): Promise<T> {
+  async writeOnce<T>(send: (etag: string) => Promise<T>): Promise<T> {
     if (!this.#shown) await this.reload();
     if (!this.#shown && this.error) throw this.error;
     const seen = this.document;
@@ -56,19 +56,26 @@ class Draft {
     }
   }
 
+  /** An edit. It also passes if only the tag has moved, as it does when somebody commits the draft. */
+  write<T>(send: (etag: string) => Promise<T>): Promise<T> {
+    return this.#writeUnlessChanged([[]], send);
+  }
+
   /** A JSON merge patch. Other users' edits stop it only if they touch the same settings. */
   async patch(patch: Tree): Promise<void> {
     const send = (etag: string) =>
       ok(api.PATCH('/api/v1/config/draft', { params: { header: { 'if-match': etag } }, body: patch }));
+    await this.#writeUnlessChanged(patchedPaths(patch), send);
+  }
+
+  async #writeUnlessChanged<T>(paths: Path[], send: (etag: string) => Promise<T>): Promise<T> {
     const seen = this.document;
     try {
-      await this.write(send);
+      return await this.writeOnce(send);
     } catch (error) {
       const stale = error instanceof ApiError && error.status === STALE;
-      if (!stale || patchedPaths(patch).some((path) => !same(valueAt(seen, path), valueAt(this.document, path)))) {
-        throw error;
-      }
-      await this.write(send);
+      if (!stale || paths.some((path) => !same(valueAt(seen, path), valueAt(this.document, path)))) throw error;
+      return this.writeOnce(send);
     }
   }
 

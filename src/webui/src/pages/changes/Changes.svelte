@@ -44,7 +44,7 @@
     });
     if (!agreed) return;
     const send = () => ok(api.DELETE('/api/v1/config/draft', { params: { header: { 'if-match': etag } } }));
-    await discarding.run(() => draft.write(send), 'Draft discarded');
+    await discarding.run(() => draft.writeOnce(send), 'Draft discarded');
   }
 </script>
 

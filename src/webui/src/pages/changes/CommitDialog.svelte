@@ -28,7 +28,9 @@
     event.preventDefault();
     const request = { params: { header: { 'if-match': review.etag } }, body: { comment, confirm_seconds: seconds } };
     await task.run(async () => {
-      const { revision, pending, rollout } = await draft.write(() => ok(api.POST('/api/v1/config/commit', request)));
+      const { revision, pending, rollout } = await draft.writeOnce(() =>
+        ok(api.POST('/api/v1/config/commit', request)),
+      );
       const where = rollout ? ' here, and goes to the other nodes' : '';
       toast(`Revision ${revision.number} is in force${where}${pending ? '. Confirm it to keep it.' : ''}`);
       open = false;

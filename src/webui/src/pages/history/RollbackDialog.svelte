@@ -44,7 +44,7 @@
   async function rollBack(event: SubmitEvent) {
     event.preventDefault();
     await task.run(async () => {
-      const done = await draft.write(send);
+      const done = await draft.writeOnce(send);
       if (!done) return;
       open = false;
       void status.reload();

@@ -6,7 +6,7 @@ import type { Tree } from '$lib/draft/tree';
 export async function commitPatch(patch: Tree, undo: Tree, comment: string): Promise<void> {
   await draft.patch(patch);
   try {
-    await draft.write((etag) =>
+    await draft.writeOnce((etag) =>
       ok(api.POST('/api/v1/config/commit', { params: { header: { 'if-match': etag } }, body: { comment } })),
     );
   } catch (error) {
