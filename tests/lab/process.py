@@ -13,6 +13,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Generous, because the machine may be loaded. Only a failing test waits this long.
 DEADLINE = 30.0
+LONGEST_PAUSE = 0.15
 # Above those that Linux gives to port 0 and to clients.
 RESERVED_PORTS = range(61_000, 65_536)
 _worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
@@ -22,11 +23,14 @@ _next_ports = itertools.cycle(random.sample(_own_ports, len(_own_ports)))
 
 def wait_for(condition, what, timeout=DEADLINE, interval=0.01):
     """Returns the first true value of `condition()`."""
-    give_up = time.monotonic() + timeout
+    asked = time.monotonic()
+    give_up = asked + timeout
     while not (value := condition()):
-        if time.monotonic() > give_up:
+        if (now := time.monotonic()) > give_up:
             raise TimeoutError(f"waited {timeout:.0f} s for {what}")
-        time.sleep(interval)
+        # A costly question is asked less often, or it would take the processor from what it waits for.
+        time.sleep(max(interval, min(4 * (now - asked), LONGEST_PAUSE)))
+        asked = time.monotonic()
     return value
 
 
