@@ -147,9 +147,10 @@ install_rust() {
 }
 
 find_python() {
-    local python
-    for python in "$MARGAY_CACHE"/python/{,*/}bin/python"$PYTHON_VERSION" "python$PYTHON_VERSION" \
-        "${PYENV_ROOT:-$HOME/.pyenv}/versions/$PYTHON_VERSION".*/bin/python; do
+    local python candidates=("$MARGAY_CACHE"/python/{,*/}bin/python"$PYTHON_VERSION" "python$PYTHON_VERSION")
+    # pyenv builds without profile-guided optimisation, so conda-forge's is a quarter faster.
+    have micromamba || candidates+=("${PYENV_ROOT:-$HOME/.pyenv}/versions/$PYTHON_VERSION".*/bin/python)
+    for python in "${candidates[@]}"; do
         if "$python" -c 'import ensurepip, ssl' 2>/dev/null; then
             echo "$python"
             return
