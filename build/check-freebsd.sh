@@ -16,9 +16,6 @@ cmp -s build/freebsd-cc.sh "$TOOLS/cc" || install build/freebsd-cc.sh "$TOOLS/cc
 cargo_flags=(--locked --keep-going --workspace --target "$TARGET" -Zbuild-std)
 messages=$TOOLS/build.jsonl
 
-# Prints the string values of a key in cargo's messages.
-reported() { grep -o "\"$1\":\"[^\"]*\"" | cut -d'"' -f4; }
-
 say "Linking for FreeBSD"
 cargo zigbuild "${cargo_flags[@]}" --message-format json-render-diagnostics >"$messages"
 programs=$(reported executable <"$messages") || die "no program was linked"
@@ -27,7 +24,7 @@ while read -r program; do
 done <<<"$programs"
 
 say "Checking that OpenSSL has kernel TLS"
-openssl=$(grep '"build-script-executed".*#openssl-sys@' "$messages" | reported out_dir) || die "OpenSSL was not built"
+openssl=$(openssl_build <"$messages")
 configuration=$(find "$openssl" -path '*/install/*' -name configuration.h)
 [[ -f $configuration ]] || die "no configuration.h under $openssl"
 if grep -q 'define OPENSSL_NO_KTLS' "$configuration"; then

@@ -14,6 +14,12 @@ die() {
 
 have() { command -v "$1" >/dev/null; }
 
+# Prints the string values of a key in cargo's JSON messages.
+reported() { grep -o "\"$1\":\"[^\"]*\"" | cut -d'"' -f4; }
+
+# Prints the folder in which those messages say that OpenSSL was built.
+openssl_build() { grep '"build-script-executed".*#openssl-sys@' | reported out_dir || die "OpenSSL was not built"; }
+
 as_root() {
     if ((EUID == 0)); then
         "$@"
