@@ -8,7 +8,7 @@ import pytest
 
 from lab.daemon import merge
 from lab.process import wait_for
-from lab.scale_out import BGP, INSIDE, SERVICE, Downloads, Site, address, listing
+from lab.scale_out import BGP, CLIENTS, INSIDE, SERVICE, Downloads, Site, address, listing
 
 PASSWORD = "a # tricky; {one}"
 # The guide's router has IPv4 and another AS. IPv6 is within one AS, and has a password.
@@ -47,7 +47,9 @@ def test_all_nodes_decrypt_their_share(site):
         for flow in site.flows_on(site.nodes, each=1, **options):
             assert flow.echoes()
             flow.finish()
-            assert flow.owner.daemon.wait_event({"source.port": flow.port}).action == "inspect"
+            # A self-test's flow, on loopback, may have had the same port.
+            source = {"source.ip": address(options.get("version", 4), CLIENTS, 2), "source.port": flow.port}
+            assert flow.owner.daemon.wait_event(source).action == "inspect"
     status = site.nodes[0].ask()
     assert [session["state"] for session in status["sessions"]] == ["established"] * 2
     assert [peer["address"] for peer in status["peers"]] == ["10.78.2.12", "10.78.2.13", "fd78:2::12", "fd78:2::13"]
