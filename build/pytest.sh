@@ -7,5 +7,7 @@ if ((EUID != 0)); then
     say "Running the tests with sudo, for their network namespaces"
     set -- -p no:cacheprovider "$@" # leave no file of root's in the checkout
 fi
+# Some tests run cargo, and root has no rustup of its own.
 as_root env PATH="$PATH" MARGAY_CACHE="$MARGAY_CACHE" ${MARGAYD:+MARGAYD="$MARGAYD"} PYTHONDONTWRITEBYTECODE=1 \
-    MARGAY_ENGINE="${MARGAY_ENGINE:-}" pytest --numprocesses 3 --dist loadfile "$@"
+    RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}" MARGAY_ENGINE="${MARGAY_ENGINE:-}" \
+    pytest --numprocesses 3 --dist loadfile "$@"
