@@ -4,12 +4,10 @@ import argparse
 import contextlib
 import fcntl
 import gc
-import ipaddress
 import json
 import os
 import shutil
 import signal
-import socket
 import sys
 import time
 from collections.abc import Callable
@@ -26,6 +24,7 @@ from margay_mgmt.core.problems import Problem
 from margay_mgmt.migrations import migrate
 from margay_mgmt.stack import ownership
 from margay_mgmt.stack.forked import Forked
+from margay_mgmt.stack.listener import Listener
 from margay_mgmt.stack.nginx import Nginx
 from margay_mgmt.stack.postgres import Cluster
 from margay_mgmt.stack.programs import CannotStart, Program
@@ -59,13 +58,11 @@ class Launcher:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self._lock_state()
         ownership.open_passage(self.folder)
-        listener = _listen(arguments.listen)
+        self.listener = Listener(arguments.listen)
         self.cluster = Cluster(self.folder / "postgres", durable=not arguments.no_fsync)
-        self.nginx = Nginx(self.folder / web.FOLDER, listener, arguments.webui)
+        self.nginx = Nginx(self.folder / web.FOLDER, self.listener.socket, arguments.webui)
         self.nginx.take_loans_from(self.account)
-        host, port = listener.getsockname()[:2]
-        is_local = host == "127.0.0.1" or ipaddress.ip_address(host).is_unspecified
-        self.url = f"https://localhost:{port}" if is_local else f"https://{self.nginx.address}"
+        self.url = self.listener.url
         self.supervisor = Supervisor(self.folder / "logs")
         # Never the fleet's database: it may be away, and it is the API that says where it is.
         self.ctx = self._open_context(open_own_context)
@@ -207,17 +204,3 @@ def _margayd(arguments: argparse.Namespace, state: Path) -> Program:
     if not (margayd := shutil.which(arguments.margayd)):
         raise CannotStart(f"--margayd: {arguments.margayd} is not a program")
     return Program("margayd", [margayd, "--state", state, *arguments.daemon_flags])
-
-
-def _listen(address: str) -> socket.socket:
-    host, _, port = address.rpartition(":")
-    try:
-        ip = ipaddress.ip_address(host.removeprefix("[").removesuffix("]"))
-        family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
-        listener = socket.create_server((str(ip), int(port)), family=family, dualstack_ipv6=str(ip) == "::")
-    except (ValueError, OverflowError):
-        raise CannotStart(f"--listen: {address} is not an IP address and a port") from None
-    except OSError as error:
-        raise CannotStart(f"--listen: cannot listen on {address}: {os.strerror(error.errno or 0)}") from None
-    listener.setblocking(False)
-    return listener
