@@ -11,20 +11,18 @@ from margay_mgmt.stack.programs import CannotStart
 class Listener:
     def __init__(self, address: str) -> None:
         self.socket = _bind(address)
-        host, port = self.socket.getsockname()[:2]
-        if host in ("127.0.0.1", "0.0.0.0"):
-            host = "localhost" if self._reserve_ipv6_loopback(port) else "127.0.0.1"
-        elif host == "::":
-            host = "localhost"
-        elif ":" in host:
-            host = f"[{host}]"
-        self.url = f"https://{host}:{port}"
+        self.host, self.port = self.socket.getsockname()[:2]
+        self.address = f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        self.url = f"https://{self.address}"
+        if self.host in ("127.0.0.1", "0.0.0.0", "::"):
+            owns_localhost = self.host == "::" or self._reserve_ipv6_loopback()
+            self.url = f"https://{'localhost' if owns_localhost else '127.0.0.1'}:{self.port}"
 
-    def _reserve_ipv6_loopback(self, port: int) -> bool:
+    def _reserve_ipv6_loopback(self) -> bool:
         """Browsers try ::1 first for localhost, so no other program may answer there. False if one has the port."""
         try:
             self._reserved = socket.socket(socket.AF_INET6)
-            self._reserved.bind(("::1", port))
+            self._reserved.bind(("::1", self.port))
         except OSError as error:
             return error.errno != errno.EADDRINUSE  # any other error means that there is no ::1
         return True

@@ -19,6 +19,7 @@ from margay_mgmt.core.problems import MEDIA_TYPE, Problem
 from margay_mgmt.core.web import CLIENT_HEADER, LOAN_PREFIX, LOANS, SERVED, SOCKET, UPLOADED
 from margay_mgmt.stack import certificate
 from margay_mgmt.stack.forked import Copy
+from margay_mgmt.stack.listener import Listener
 from margay_mgmt.stack.programs import Account, CannotStart, Program, hand_over
 from margay_mgmt.stack.supervisor import say
 
@@ -41,9 +42,7 @@ PROBLEMS = {
 class Nginx:
     """The launcher holds the listener, so nginx never needs root and a restart refuses no connection."""
 
-    def __init__(self, folder: Path, listener: socket.socket, console: Path | None) -> None:
-        host, port = listener.getsockname()[:2]
-        self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    def __init__(self, folder: Path, listener: Listener, console: Path | None) -> None:
         search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/usr/local/sbin"])
         if not (nginx := shutil.which("nginx", path=search_path)):
             raise CannotStart("nginx is not installed")
@@ -57,7 +56,7 @@ class Nginx:
         # nginx ends if it cannot write this, as on a full disk. Nothing reads it.
         (folder / "temp/nginx.pid").unlink(missing_ok=True)
         (folder / "temp/nginx.pid").symlink_to(os.devnull)
-        certificate.ensure(folder / "cert.pem", folder / "key.pem", host)
+        certificate.ensure(folder / "cert.pem", folder / "key.pem", listener.host)
         self._share("cert.pem", "key.pem")
         if self._account:
             os.chown(folder, 0, self._account.gid)
@@ -67,8 +66,8 @@ class Nginx:
             "nginx",
             [nginx, "-e", "stderr", "-p", self._held.path, "-c", self._held.path / "nginx.conf"],
             account=self._account,
-            descriptors=[listener.fileno(), self._held.fd, *([self._site.fd] if self._site else [])],
-            environment={"NGINX": f"{listener.fileno()};"},  # as when nginx hands its sockets to a new binary
+            descriptors=[listener.socket.fileno(), self._held.fd, *([self._site.fd] if self._site else [])],
+            environment={"NGINX": f"{listener.socket.fileno()};"},  # as when nginx hands its sockets to a new binary
         )
         self._upload = folder.parent / UPLOADED
         self._upload_seen = _stamp(self._upload)
@@ -92,7 +91,7 @@ class Nginx:
 
     def reaches_the_api(self) -> bool:
         """An API that misses the daemon counts: the console is needed most when the dataplane is broken."""
-        host, port = self._listener.getsockname()[:2]
+        host, port = self._listener.host, self._listener.port
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         # The listener is ours and nothing secret is sent, so whom the certificate names does not matter.
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -121,7 +120,7 @@ class Nginx:
 
     def _use(self, chain: str, key: str) -> list[x509.Certificate]:
         site = self._site.path if self._site else None
-        self._write("nginx.conf", _configuration(self._held.path, self.address, site, chain, key).encode())
+        self._write("nginx.conf", _configuration(self._held.path, self._listener.address, site, chain, key).encode())
         self.certificate_file = self._folder / (SERVED if chain == key else chain)
         return x509.load_pem_x509_certificates((self._folder / chain).read_bytes())
 

@@ -60,9 +60,8 @@ class Launcher:
         ownership.open_passage(self.folder)
         self.listener = Listener(arguments.listen)
         self.cluster = Cluster(self.folder / "postgres", durable=not arguments.no_fsync)
-        self.nginx = Nginx(self.folder / web.FOLDER, self.listener.socket, arguments.webui)
+        self.nginx = Nginx(self.folder / web.FOLDER, self.listener, arguments.webui)
         self.nginx.take_loans_from(self.account)
-        self.url = self.listener.url
         self.supervisor = Supervisor(self.folder / "logs")
         # Never the fleet's database: it may be away, and it is the API that says where it is.
         self.ctx = self._open_context(open_own_context)
@@ -113,7 +112,7 @@ class Launcher:
             supervisor.start(program)
         supervisor.wait_until(self.nginx.reaches_the_api, "the API")
         self._tend()
-        say(f"\nAddress:      {self.url}")
+        say(f"\nAddress:      {self.listener.url}")
         say(f"Certificate:  {self.nginx.certificate_file}")
         say(f"SHA-256:      {self.nginx.fingerprint}")
         say(f"Logs:         {self.folder / 'logs'}")
@@ -170,7 +169,7 @@ class Launcher:
         file = folder / "stack.json"
         if self._published.get(file) != facts:
             with contextlib.suppress(OSError):
-                write_whole(file, json.dumps({"format": 1, "url": self.url, **facts}).encode())
+                write_whole(file, json.dumps({"format": 1, "url": self.listener.url, **facts}).encode())
                 self._published[file] = facts
 
     def _lock_state(self) -> None:
